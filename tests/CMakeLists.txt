@@ -1,0 +1,16 @@
+find_package(GTest REQUIRED)
+
+# ocd_add_test(NAME SOURCES ... LIBRARIES ...) builds bin/NAME and gives it to CTest.
+function(ocd_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${test_SOURCES})
+  ocd_configure_target(${name})
+  # The references are plain loops: optimising them hard costs more time than it saves.
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+  target_link_libraries(${name} PRIVATE ${test_LIBRARIES} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST)
+endfunction()
+include(GoogleTest)
+
+add_subdirectory(data)
+add_subdirectory(kernels)
