@@ -1,0 +1,30 @@
+// Audio files. Samples are mono floats with full scale at 1, whatever the file's encoding.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace ocd {
+
+/// Full scale in 16-bit PCM.
+inline constexpr float kPcm16Scale = 32768;
+
+/// A part of a recording, in seconds.
+struct Segment {
+  double offset = 0;
+  /// Without it, the rest of the file. It may overshoot the end by up to half a second, since
+  /// corpora round their times.
+  std::optional<double> duration;
+};
+
+/// Reads any format that libsndfile knows, averages its channels and resamples it to `sample_rate`.
+/// Throws InputError if the file is unreadable, lacks the segment or holds a non-finite sample.
+std::vector<float> read_audio(const std::filesystem::path& path, int sample_rate,
+                              const Segment& segment = {});
+
+/// Writes 16-bit PCM, clipping at full scale. Samples that came from 16-bit PCM are kept exactly.
+void write_wav(const std::filesystem::path& path, std::span<const float> samples, int sample_rate);
+
+}  // namespace ocd

@@ -1,0 +1,43 @@
+// Log-mel filterbank energies.
+//
+// They follow Kaldi's `compute-fbank-feats --dither=0`: samples on the 16-bit scale, whole windows
+// only, DC removal, pre-emphasis of 0.97, the Povey window, the power spectrum at the next power of
+// two, and triangular mel filters from 20 Hz to the Nyquist frequency. Only the floor differs: no
+// energy falls below that of 16-bit quantisation noise.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace ocd {
+
+struct FeatureOptions {
+  int sample_rate = 16000;
+  int mel_bins = 40;
+  double window_ms = 25;
+  double hop_ms = 10;
+};
+
+class Filterbank {
+ public:
+  /// Throws InputError if the options are out of range or leave a mel filter empty.
+  explicit Filterbank(const FeatureOptions& options);
+
+  /// 0 for audio that is shorter than a window.
+  std::int64_t frames(std::int64_t samples) const;
+
+  /// [frames, mel_bins] from samples with full scale at 1. Threads may share a filterbank.
+  std::vector<float> operator()(std::span<const float> samples) const;
+
+ private:
+  std::int64_t window_;
+  std::int64_t hop_;
+  std::int64_t frequencies_;  ///< Half the transform's size: no filter reaches the Nyquist bin.
+  std::int64_t bins_;
+  std::vector<float> transform_;  ///< [window, 2 * frequencies]: real parts, then imaginary parts.
+  std::vector<float> filters_;    ///< [frequencies, bins]
+  std::vector<float> floors_;     ///< [bins]
+};
+
+}  // namespace ocd
