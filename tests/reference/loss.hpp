@@ -20,6 +20,8 @@ struct LossRow {
 struct RowLoss {
   double loss = 0;
   std::vector<double> gradient;
+
+  bool operator==(const RowLoss&) const = default;
 };
 
 /// The distribution that `options` describe, over the whole vocabulary.
