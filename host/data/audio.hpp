@@ -20,7 +20,8 @@ struct Segment {
 };
 
 /// Reads any format that libsndfile knows, averages its channels and resamples it to `sample_rate`.
-/// Throws InputError if the file is unreadable, lacks the segment or holds a non-finite sample.
+/// Throws InputError if the file is unreadable, lacks the segment, or holds a sample that is not
+/// finite or is over 100 times full scale.
 std::vector<float> read_audio(const std::filesystem::path& path, int sample_rate,
                               const Segment& segment = {});
 

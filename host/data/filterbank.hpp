@@ -31,6 +31,11 @@ class Filterbank {
   std::vector<float> operator()(std::span<const float> samples) const;
 
  private:
+  std::vector<float> quantisation_noise() const;
+
+  /// From spectra[count, 2 * frequencies] to energies[count, bins].
+  void mel_energies(const float* spectra, std::int64_t count, float* energies) const;
+
   std::int64_t window_;
   std::int64_t hop_;
   std::int64_t frequencies_;  ///< Half the transform's size: no filter reaches the Nyquist bin.

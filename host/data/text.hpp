@@ -1,6 +1,7 @@
 // Unicode text. A function that takes UTF-8 throws InputError if it is given anything else.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,5 +20,7 @@ std::vector<std::string> split_characters(std::string_view text);
 
 /// The words of the NFC form: what lies between runs of white space.
 std::vector<std::string> split_words(std::string_view text);
+
+std::string join_words(std::span<const std::string> words, std::string_view separator = " ");
 
 }  // namespace ocd

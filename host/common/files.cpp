@@ -1,0 +1,72 @@
+#include "host/common/files.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+
+#include "host/common/error.hpp"
+
+namespace ocd {
+namespace {
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, CloseFile>;
+
+std::error_code last_error() {
+  return {errno, std::generic_category()};
+}
+
+std::error_code write_to_disk(const std::filesystem::path& path, std::string_view bytes) {
+  const File file(std::fopen(path.c_str(), "wb"));
+  const bool written =
+      file &&
+      (bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size()) &&
+      std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0;
+  return written ? std::error_code() : last_error();
+}
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& path) {
+  const File file(std::fopen(path.c_str(), "rb"));
+  std::string bytes;
+  std::array<char, 1 << 16> block;
+  while (file && !std::feof(file.get()) && !std::ferror(file.get())) {
+    bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
+  }
+  if (!file || std::ferror(file.get())) {
+    const std::error_code error = last_error();
+    throw InputError("cannot read ", path.string(), ": ", error.message());
+  }
+  return bytes;
+}
+
+void write_file_atomically(const std::filesystem::path& path, std::string_view bytes) {
+  const std::filesystem::path temporary = message(path.string(), '.', getpid(), ".tmp");
+  std::error_code error = write_to_disk(temporary, bytes);
+  if (!error) {
+    std::filesystem::rename(temporary, path, error);
+  }
+  if (error) {
+    std::remove(temporary.c_str());
+    throw std::system_error(error, "cannot write " + path.string());
+  }
+}
+
+std::string lowercase_extension(const std::filesystem::path& path) {
+  std::string extension = path.extension().string();
+  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) {
+    return static_cast<char>(std::tolower(letter));
+  });
+  return extension;
+}
+
+}  // namespace ocd
