@@ -161,7 +161,7 @@ class DeviceOracle {
         hypotheses_(device, pairs.hypotheses, layout),
         completions_(device, shape_, options.vocabulary, layout.batch_major),
         distances_(device, {shape_.batch}),
-        workspace_(device, device.oracle_workspace_bytes(shape_)),
+        workspace_(device, Device::oracle_workspace_bytes(shape_)),
         arguments_{options,
                    references_.views(),
                    hypotheses_.views(),

@@ -21,7 +21,7 @@ class Decoder {
         options_(options),
         shape_{std::ssize(references), longest(references), 1},
         references_(device, references),
-        state_(device, {shape_.batch, device.oracle_state_width(shape_.reference_length)}),
+        state_(device, {shape_.batch, Device::oracle_state_width(shape_.reference_length)}),
         tokens_(device, {shape_.batch}),
         completions_(device, shape_, options.vocabulary),
         rows_(shape_.batch) {
@@ -139,7 +139,7 @@ TEST_P(OracleStepTest, RefusesAStateThatIsTooNarrow) {
   const DeviceSequences references(device(), {{1, 2, 3}});
   const DeviceCompletions completions(device(), {.batch = 1, .reference_length = 3, .prefixes = 1},
                                       9);
-  const DeviceArray<std::int32_t, 2> state(device(), {1, device().oracle_state_width(3) - 1});
+  const DeviceArray<std::int32_t, 2> state(device(), {1, Device::oracle_state_width(3) - 1});
   EXPECT_TRUE(refuses("state", [&] {
     device().oracle_begin(options(9), references.views(), state.view(), completions.views());
   }));

@@ -171,8 +171,8 @@ TEST_P(OracleTest, RunsInAGraph) {
 }
 
 TEST_P(OracleTest, AsksForEnoughWorkspaceForSmallerShapes) {
-  const auto bytes = [&](Index batch, Index reference_length, Index prefixes) {
-    return device().oracle_workspace_bytes({batch, reference_length, prefixes});
+  const auto bytes = [](Index batch, Index reference_length, Index prefixes) {
+    return Device::oracle_workspace_bytes({batch, reference_length, prefixes});
   };
   for (Index size = 1; size <= 2100; ++size) {
     ASSERT_LE(bytes(size - 1, 50, 50), bytes(size, 50, 50));

@@ -35,7 +35,14 @@ class DeviceTest : public testing::Test {
 
   Device& device() { return *device_; }
   static bool on_gpu() { return name_has("Cuda"); }
-  bool has_clusters() { return on_gpu() && device().context().limits().clusters; }
+
+  bool has_clusters() {
+#if OCD_WITH_CUDA
+    return on_gpu() && device().context().limits().clusters;
+#else
+    return false;
+#endif
+  }
 
  private:
   static bool name_has(std::string_view word) {
