@@ -34,9 +34,9 @@ TEST_P(LossExamplesTest, IsCrossEntropyForOneGoldToken) {
 
 TEST_P(LossExamplesTest, IsZeroForAPerfectModel) {
   for (const double outside : {-kInfinity, -96.0}) {
-    const reference::RowLoss result = solve({3, outside, 3}, {0, 2});
+    const reference::RowLoss result = solve({3, outside, 3, 3}, {0, 2, 3});
     EXPECT_NEAR(result.loss, 0, 1e-6);
-    EXPECT_TRUE(within(result.gradient, {0, 0, 0}, 1e-6));
+    EXPECT_TRUE(within(result.gradient, {0, 0, 0, 0}, 1e-6));
   }
 }
 

@@ -15,7 +15,8 @@ namespace ocd::test {
 namespace {
 
 constexpr Index kKibibyte = 1024;
-constexpr LossOptions kSoftTarget{.temperature = 0.5F, .smoothing = 0.1F, .end_token = 1};
+constexpr Token kEnd = 1;
+constexpr LossOptions kSoftTarget{.temperature = 0.5F, .smoothing = 0.1F, .end_token = kEnd};
 
 class LossTest : public LossKernelTest {
  protected:
@@ -28,7 +29,7 @@ class LossTest : public LossKernelTest {
     return {.logits =
                 set.empty() ? std::vector(vocabulary, kNan) : random_.reals(vocabulary, 6, type()),
             .set = set,
-            .end_regret = random_.integer(1, 4)};
+            .end_regret = std::ranges::count(set, kEnd) > 0 ? 0 : random_.integer(1, 4)};
   }
 
   /// One step, with a row for each size of set.
@@ -61,9 +62,17 @@ class LossTest : public LossKernelTest {
   void check_long_row(Index vocabulary, const LossOptions& options, const LossLayout& layout) {
     LossProblem row = problem(vocabulary, {1});
     row.rows[0].set = {static_cast<Token>(vocabulary - 1), 0, static_cast<Token>(vocabulary / 2)};
+    row.rows[0].end_regret = 2;
     DeviceLoss loss = on_device(row, options, layout);
     const Index limit = (has_clusters() ? 1024 : 128) * kKibibyte;
     check_or_fall_back(loss, row, vocabulary * size_of(type()) <= limit);
+  }
+
+  /// A row's size counts from the 16-byte boundary before it.
+  void check_rows_around(Index limit) {
+    check_long_row(limit, {}, {});
+    check_long_row(limit - 8, {}, {.offset = 3});
+    check_long_row(limit + 1, kSoftTarget, {.offset = 3, .in_place = true});
   }
 
  private:
@@ -85,8 +94,7 @@ TEST_P(LossTest, TakesRowsOfThousands) {
 TEST_P(LossTest, TakesRowsAroundTheLimitOfOneBlock) {
   const Index limit = 128 * kKibibyte / size_of(type());
   check_long_row(limit / 2 + 1, {}, {});
-  check_long_row(limit, {}, {.offset = 1});
-  check_long_row(limit + 1, kSoftTarget, {.offset = 3, .in_place = true});
+  check_rows_around(limit);
 }
 
 TEST_P(LossTest, TakesRowsOfAQuarterOfAMillion) {
@@ -144,15 +152,15 @@ TEST_P(LossTest, AppliesEachOption) {
   for (const Index vocabulary : {2, 30, 1100}) {
     check(problem(vocabulary), {.smoothing = 0.1F});
     check(problem(vocabulary), {.smoothing = 1});
-    check(problem(vocabulary), {.temperature = 0.2F, .end_token = 1});
+    check(problem(vocabulary), {.temperature = 0.2F, .end_token = kEnd});
     check(problem(vocabulary), {.gradient_scale = -0.25F});
     check(problem(vocabulary), kSoftTarget, {.offset = 1, .in_place = true});
   }
 }
 
 TEST_P(LossTest, TakesExtremeTemperatures) {
-  check(problem(30), {.temperature = 1e-3F});
-  check(problem(30), {.temperature = 1e3F});
+  check(problem(30), {.temperature = 1e-3F, .end_token = kEnd});
+  check(problem(30), {.temperature = 1e3F, .end_token = kEnd});
 }
 
 TEST_P(LossTest, TreatsTheEndTokenLikeAnyOtherWithoutRegrets) {
@@ -164,6 +172,15 @@ TEST_P(LossTest, TreatsTheEndTokenLikeAnyOtherWithoutRegrets) {
   loss.arguments().targets.end_regrets = {};
   loss.run();
   expect_solved(loss, given);
+}
+
+TEST_P(LossTest, LetsTheSetDecideWhetherTheEndTokenIsInIt) {
+  LossProblem given = problem(5, {1, 1});
+  given.rows[0].set = {kEnd};
+  given.rows[0].end_regret = 2;
+  given.rows[1].set = {3};
+  given.rows[1].end_regret = 0;
+  check(given, kSoftTarget);
 }
 
 TEST_P(LossTest, GivesIllegalTokensNoMass) {
@@ -223,9 +240,7 @@ TEST_P(LargeLossTest, TakesManyLongRowsAndRowsAroundTheLimitOfACluster) {
   DeviceLoss loss = on_device(given, kSoftTarget, {.in_place = true});
   check_or_fall_back(loss, given, has_clusters());
 
-  const Index limit = 1024 * kKibibyte / size_of(type());
-  check_long_row(limit, {}, {.offset = 1});
-  check_long_row(limit + 1, {}, {});
+  check_rows_around(1024 * kKibibyte / size_of(type()));
 }
 
 INSTANTIATE_TEST_SUITE_P(Cuda, LargeLossTest, cuda_losses(), testing::PrintToStringParamName());

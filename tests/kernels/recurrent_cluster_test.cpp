@@ -84,13 +84,23 @@ TEST_P(ClusterTest, MatchesTheReferenceAtTheTunedWidths) {
 }
 
 TEST_P(ClusterTest, MatchesTheReferenceAtTheWidthsBetween) {
-  for (const Index hidden : {8, 56, 72, 136, 264}) {
+  for (const Index hidden : {8, 40, 56, 72, 104, 136, 168, 200, 232, 264, 296, 344, 376}) {
     check_every_cluster_size({.steps = 3, .batch = 3, .input = 5, .hidden = hidden});
   }
 }
 
 TEST_P(ClusterTest, SplitsABatchAmongClusters) {
   check_every_cluster_size({.steps = 5, .batch = 17, .input = 5, .hidden = 96});
+}
+
+TEST_P(ClusterTest, RefusesAMisalignedView) {
+  const RecurrentOptions forced = options(RecurrentStrategy::cluster);
+  DeviceLayer layer(device(), forced,
+                    ragged_problem(forced, {.steps = 2, .batch = 1, .input = 8, .hidden = 8}));
+  View<Real, 3>& sequences = layer.arguments().outputs.sequences;
+  const DeviceArray<Real, 1> longer(device(), {sequences.size() + 1}, RealType::bf16);
+  sequences.data = longer.view().data + 1;
+  EXPECT_TRUE(refuses("align", [&] { layer.forward(); }));
 }
 
 class LargeClusterTest : public ClusterTest {};
