@@ -44,6 +44,7 @@ SoundFile open_sound_file(const std::filesystem::path& path, int mode, SF_INFO i
 std::vector<float> read_mono(const SoundFile& file, sf_count_t limit) {
   const int channels = file.info.channels;
   std::vector<float> samples;
+  samples.reserve(std::clamp<sf_count_t>(limit, 0, kBlockSamples * 64));
   while (std::ssize(samples) < limit) {
     const sf_count_t start = std::ssize(samples);
     const sf_count_t wanted = std::min(kBlockSamples / channels, limit - start);

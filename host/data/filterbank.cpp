@@ -1,5 +1,7 @@
-// All that happens to a frame before its power is taken is linear, so it is one matrix, and a block
-// of frames takes two matrix products: one to spectra, and one from powers to mel energies.
+// A block of frames is transformed by matrix products. Phase is measured from the middle of a
+// frame, which leaves the power as it is and halves the work: the windowed cosines are then even
+// and the sines odd, so each needs only the sums, or the differences, of samples that mirror each
+// other.
 #include "host/data/filterbank.hpp"
 
 #include <dnnl.h>
@@ -7,10 +9,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <complex>
 #include <memory>
 #include <numbers>
-#include <numeric>
 #include <stdexcept>
 
 #include "host/common/error.hpp"
@@ -19,7 +19,7 @@
 namespace ocd {
 namespace {
 
-constexpr double kPreemphasis = 0.97;
+constexpr float kPreemphasis = 0.97F;
 constexpr double kPoveyPower = 0.85;
 constexpr double kLowestFrequency = 20;
 constexpr int kMaxSamples = 4096;  ///< Of a window or a hop. The matrix grows with the square.
@@ -34,38 +34,49 @@ std::int64_t samples_in(const char* name, double milliseconds, int sample_rate, 
   return static_cast<std::int64_t>(samples);
 }
 
-/// The weight of each sample of a frame in the spectrum at `radians` a sample. It applies the steps
-/// to a complex sinusoid, each transposed and in reverse order.
-std::vector<std::complex<double>> spectrum_weights(std::int64_t window, double radians) {
-  std::vector<std::complex<double>> weights(window);
-  for (std::int64_t i = 0; i < window; ++i) {
-    const auto position = static_cast<double>(i);
-    const double turn = position / static_cast<double>(window - 1);
-    const double hann = 0.5 - 0.5 * std::cos(2 * std::numbers::pi * turn);
-    weights[i] = std::polar(kPcm16Scale * std::pow(hann, kPoveyPower), -radians * position);
-  }
-  // The first sample has no predecessor, but the window is 0 there.
-  for (std::int64_t i = 0; i + 1 < window; ++i) {
-    weights[i] -= kPreemphasis * weights[i + 1];
-  }
-  const auto mean = std::reduce(weights.begin(), weights.end()) / static_cast<double>(window);
-  for (std::complex<double>& weight : weights) {
-    weight -= mean;
-  }
-  return weights;
+/// Samples i and window - 1 - i are a pair. The outermost is left out, as the window is 0 there.
+std::int64_t pairs_in(std::int64_t window) {
+  return (window - 1) / 2;
 }
 
-std::vector<float> transform_matrix(std::int64_t window, std::int64_t frequencies) {
-  std::vector<float> matrix(window * 2 * frequencies);
-  const double step = std::numbers::pi / static_cast<double>(frequencies);
-  for (std::int64_t k = 0; k < frequencies; ++k) {
-    const auto weights = spectrum_weights(window, step * static_cast<double>(k));
-    for (std::int64_t i = 0; i < window; ++i) {
-      matrix[2 * i * frequencies + k] = static_cast<float>(weights[i].real());
-      matrix[(2 * i + 1) * frequencies + k] = static_cast<float>(weights[i].imag());
+/// [pairs, frequencies]: `wave` under the Povey window, on the 16-bit scale.
+std::vector<float> windowed_waves(std::int64_t window, std::int64_t frequencies,
+                                  double (*wave)(double)) {
+  const double middle = static_cast<double>(window - 1) / 2;
+  const double radians_step = std::numbers::pi / static_cast<double>(frequencies);
+  std::vector<float> waves;
+  for (std::int64_t i = 1; i <= pairs_in(window); ++i) {
+    const double time = static_cast<double>(i) - middle;
+    const double hann = 0.5 + 0.5 * std::cos(std::numbers::pi * time / middle);
+    const double share = time == 0 ? 0.5 : 1;  // A middle sample is paired with itself.
+    const double weight = kPcm16Scale * share * std::pow(hann, kPoveyPower);
+    for (std::int64_t k = 0; k < frequencies; ++k) {
+      const double phase = radians_step * static_cast<double>(k) * time;
+      waves.push_back(static_cast<float>(weight * wave(phase)));
     }
   }
-  return matrix;
+  return waves;
+}
+
+/// Removes a frame's mean, pre-emphasises it, and gives the sum and the difference of each pair.
+void fold_frame(const float* frame, std::int64_t window, float* sums, float* differences) {
+  float total = 0;
+#pragma omp simd reduction(+ : total)
+  for (std::int64_t i = 0; i < window; ++i) {
+    total += frame[i];
+  }
+  const float mean = total / static_cast<float>(window);
+  const auto emphasised = [&](std::int64_t i) {
+    return (frame[i] - mean) - kPreemphasis * (frame[i - 1] - mean);
+  };
+  const std::int64_t pairs = pairs_in(window);
+#pragma omp simd
+  for (std::int64_t pair = 0; pair < pairs; ++pair) {
+    const float early = emphasised(1 + pair);
+    const float late = emphasised(window - 2 - pair);
+    sums[pair] = early + late;
+    differences[pair] = early - late;
+  }
 }
 
 double mel(double hertz) {
@@ -121,35 +132,10 @@ Filterbank::Filterbank(const FeatureOptions& options)
       hop_(samples_in("hop_ms", options.hop_ms, options.sample_rate, 1)),
       frequencies_(static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(window_) / 2)),
       bins_(options.mel_bins),
-      transform_(transform_matrix(window_, frequencies_)),
+      cosines_(windowed_waves(window_, frequencies_, [](double phase) { return std::cos(phase); })),
+      sines_(windowed_waves(window_, frequencies_, [](double phase) { return std::sin(phase); })),
       filters_(mel_filters(frequencies_, options)),
       floors_(quantisation_noise()) {}
-
-// Under Kaldi's floor of 1e-7, digital silence lies so far below any recording that it would rule
-// the variance. So the floor is the expected energy of 16-bit rounding, which is white noise with a
-// variance of 1/12 of a step squared. The rows of the transform are the spectra of unit impulses.
-std::vector<float> Filterbank::quantisation_noise() const {
-  constexpr float kVariance = 1 / (12 * kPcm16Scale * kPcm16Scale);
-  std::vector<float> impulses(window_ * bins_);
-  mel_energies(transform_.data(), window_, impulses.data());
-  std::vector<float> noise(bins_);
-  for (std::size_t i = 0; i < impulses.size(); ++i) {
-    noise[i % bins_] += kVariance * impulses[i];
-  }
-  return noise;
-}
-
-void Filterbank::mel_energies(const float* spectra, std::int64_t count, float* energies) const {
-  const auto powers = scratch(count * frequencies_);
-  for (std::int64_t frame = 0; frame < count; ++frame) {
-    const float* real = spectra + 2 * frame * frequencies_;
-    const float* imaginary = real + frequencies_;
-    for (std::int64_t k = 0; k < frequencies_; ++k) {
-      powers[frame * frequencies_ + k] = real[k] * real[k] + imaginary[k] * imaginary[k];
-    }
-  }
-  multiply(powers.get(), filters_, count, bins_, energies);
-}
 
 std::int64_t Filterbank::frames(std::int64_t samples) const {
   return samples < window_ ? 0 : 1 + (samples - window_) / hop_;
@@ -158,18 +144,10 @@ std::int64_t Filterbank::frames(std::int64_t samples) const {
 std::vector<float> Filterbank::operator()(std::span<const float> samples) const {
   const std::int64_t total = frames(std::ssize(samples));
   std::vector<float> features(total * bins_);
-  const auto windows = scratch(kBlockFrames * window_);
-  const auto spectra = scratch(kBlockFrames * 2 * frequencies_);
-
   for (std::int64_t first = 0; first < total; first += kBlockFrames) {
     const std::int64_t count = std::min(kBlockFrames, total - first);
-    for (std::int64_t frame = 0; frame < count; ++frame) {
-      std::copy_n(&samples[(first + frame) * hop_], window_, &windows[frame * window_]);
-    }
-    multiply(windows.get(), transform_, count, 2 * frequencies_, spectra.get());
-    mel_energies(spectra.get(), count, &features[first * bins_]);
+    mel_energies(&samples[first * hop_], hop_, count, &features[first * bins_]);
   }
-
   for (std::int64_t frame = 0; frame < total; ++frame) {
     float* energies = &features[frame * bins_];
     for (std::int64_t bin = 0; bin < bins_; ++bin) {
@@ -177,6 +155,43 @@ std::vector<float> Filterbank::operator()(std::span<const float> samples) const 
     }
   }
   return features;
+}
+
+void Filterbank::mel_energies(const float* samples, std::int64_t hop, std::int64_t count,
+                              float* energies) const {
+  const std::int64_t pairs = pairs_in(window_);
+  const auto sums = scratch(count * pairs);
+  const auto differences = scratch(count * pairs);
+  for (std::int64_t frame = 0; frame < count; ++frame) {
+    fold_frame(samples + frame * hop, window_, &sums[frame * pairs], &differences[frame * pairs]);
+  }
+
+  const auto real = scratch(count * frequencies_);
+  const auto imaginary = scratch(count * frequencies_);
+  multiply(sums.get(), cosines_, count, frequencies_, real.get());
+  multiply(differences.get(), sines_, count, frequencies_, imaginary.get());
+
+  float* powers = real.get();
+  for (std::int64_t i = 0; i < count * frequencies_; ++i) {
+    powers[i] = real[i] * real[i] + imaginary[i] * imaginary[i];
+  }
+  multiply(powers, filters_, count, bins_, energies);
+}
+
+// Under Kaldi's floor of 1e-7, digital silence lies so far below any recording that it would rule
+// the variance. So the floor is the expected energy of 16-bit rounding: white noise with a variance
+// of 1/12 of a step squared, whose energy is that of an impulse at each place in the frame, summed.
+std::vector<float> Filterbank::quantisation_noise() const {
+  std::vector<float> impulse(2 * window_ - 1);
+  impulse[window_ - 1] = 1 / (kPcm16Scale * std::sqrt(12.0F));
+  std::vector<float> energies(window_ * bins_);
+  mel_energies(impulse.data(), 1, window_, energies.data());
+
+  std::vector<float> noise(bins_);
+  for (std::size_t i = 0; i < energies.size(); ++i) {
+    noise[i % bins_] += energies[i];
+  }
+  return noise;
 }
 
 }  // namespace ocd

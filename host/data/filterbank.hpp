@@ -31,18 +31,20 @@ class Filterbank {
   std::vector<float> operator()(std::span<const float> samples) const;
 
  private:
-  std::vector<float> quantisation_noise() const;
+  /// energies[count, bins] of the frames that start `hop` samples apart.
+  void mel_energies(const float* samples, std::int64_t hop, std::int64_t count,
+                    float* energies) const;
 
-  /// From spectra[count, 2 * frequencies] to energies[count, bins].
-  void mel_energies(const float* spectra, std::int64_t count, float* energies) const;
+  std::vector<float> quantisation_noise() const;
 
   std::int64_t window_;
   std::int64_t hop_;
   std::int64_t frequencies_;  ///< Half the transform's size: no filter reaches the Nyquist bin.
   std::int64_t bins_;
-  std::vector<float> transform_;  ///< [window, 2 * frequencies]: real parts, then imaginary parts.
-  std::vector<float> filters_;    ///< [frequencies, bins]
-  std::vector<float> floors_;     ///< [bins]
+  std::vector<float> cosines_;  ///< [pairs of samples, frequencies]
+  std::vector<float> sines_;    ///< [pairs of samples, frequencies]
+  std::vector<float> filters_;  ///< [frequencies, bins]
+  std::vector<float> floors_;   ///< [bins]
 };
 
 }  // namespace ocd

@@ -33,8 +33,7 @@ std::vector<Line> read_lines(const std::filesystem::path& path) {
       text.remove_prefix(kByteOrderMark.size());
     }
     std::string origin = path.string() + ':' + std::to_string(number);
-    const bool blank = with_origin(origin, [&] { return split_words(text).empty(); });
-    if (!blank) {
+    if (!with_origin(origin, [&] { return is_blank(text); })) {
       lines.push_back({std::string(text), std::move(origin)});
     }
   }

@@ -25,10 +25,11 @@ Json parse_object(const std::string& text) {
       throw InputError(kExpected, ", but found a JSON ", row.type_name());
     }
     return row;
-  } catch (const Json::parse_error& error) {
-    throw InputError(kExpected, ", but the JSON breaks off at column ", error.byte);
-  } catch (const Json::out_of_range&) {
-    throw InputError("a number is too large");
+  } catch (const Json::exception& error) {
+    // The parser's message opens with its code and a line number, which is always 1.
+    const std::string_view what = error.what();
+    const std::size_t column = what.find("column");
+    throw InputError(kExpected, "; ", what.substr(column < what.size() ? column : 0));
   }
 }
 
@@ -59,10 +60,14 @@ double seconds_field(const Json& row, const char* key) {
   if (value.is_null()) {
     return 0;
   }
-  if (!value.is_number() || value.get<double>() < 0) {
+  // A manifest that was converted from a table has its numbers in quotes.
+  const Json number =
+      value.is_string() ? Json::parse(value.get<std::string>(), nullptr, /*allow_exceptions=*/false)
+                        : value;
+  if (!number.is_number() || number.get<double>() < 0) {
     throw InputError('"', key, "\" must be a number of seconds, 0 or more, but is ", value.dump());
   }
-  return value.get<double>();
+  return number.get<double>();
 }
 
 Utterance parse_row(const Line& line) {

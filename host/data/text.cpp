@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 #include <memory>
+#include <new>
 
 #include "host/common/error.hpp"
 
@@ -26,26 +27,38 @@ std::string to_utf8(char32_t point) {
   return {bytes.begin(), bytes.begin() + size};
 }
 
-}  // namespace
-
-std::u32string code_points(std::string_view text) {
-  utf8proc_uint8_t* composed = nullptr;
-  const utf8proc_ssize_t size =
-      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
-                   &composed, static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
-  const std::unique_ptr<void, void (*)(void*)> owner(composed, std::free);
-  // No text holds a NUL, but the ASCII letters of UTF-16 each come with one.
-  if (size < 0 || text.find('\0') != std::string_view::npos) {
-    throw InputError("the text is not UTF-8; convert it, for example with iconv");
-  }
-
+std::u32string from_utf8(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
   std::u32string points;
-  for (utf8proc_ssize_t at = 0; at < size;) {
+  for (utf8proc_ssize_t at = 0; at < std::ssize(text);) {
     utf8proc_int32_t point = 0;
-    at += utf8proc_iterate(composed + at, size - at, &point);
+    at += utf8proc_iterate(bytes + at, std::ssize(text) - at, &point);
+    if (point < 0) {
+      throw InputError("the text is not UTF-8; convert it, for example with iconv");
+    }
+    if (point == 0) {
+      throw InputError("the text holds a NUL, so it is damaged or is not UTF-8");
+    }
     points.push_back(static_cast<char32_t>(point));
   }
   return points;
+}
+
+}  // namespace
+
+bool is_blank(std::string_view text) {
+  return std::ranges::all_of(from_utf8(text), is_space);
+}
+
+std::u32string code_points(std::string_view text) {
+  from_utf8(text);  // Throws on bad text, which utf8proc_NFC would not tell from a lack of memory.
+  const std::unique_ptr<void, void (*)(void*)> composed(
+      utf8proc_NFC(reinterpret_cast<const utf8proc_uint8_t*>(std::string(text).c_str())),
+      std::free);
+  if (!composed) {
+    throw std::bad_alloc();
+  }
+  return from_utf8(static_cast<const char*>(composed.get()));
 }
 
 std::vector<std::string> split_characters(std::string_view text) {

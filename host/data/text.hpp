@@ -12,6 +12,9 @@ namespace ocd {
 /// space. Case is kept.
 std::string normalize_text(std::string_view text);
 
+/// Whether there is nothing but white space.
+bool is_blank(std::string_view text);
+
 /// The code points of the NFC form. White space is left as it is.
 std::u32string code_points(std::string_view text);
 

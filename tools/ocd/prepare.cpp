@@ -31,14 +31,17 @@ Example:
 
 void add_digit_string_options(CLI::App& command, DigitStringOptions& options) {
   const auto add = [&](const char* flag, int& value, const char* help, const CLI::Range& range) {
-    command.add_option(flag, value, help)->check(range)->capture_default_str()->group("For fsdd");
+    command.add_option(flag, value, help)
+        ->check(range.description(""))
+        ->capture_default_str()
+        ->group("For fsdd");
   };
-  const CLI::Range counts(0, 10'000'000, "");
+  const CLI::Range counts(0, 10'000'000);
   add("--train", options.train, "Strings to train on", counts);
   add("--valid", options.valid, "Strings to validate on", counts);
   add("--test", options.test, "Strings to test on", counts);
   add("--sample-rate", options.sample_rate, "Of the audio that is written, in Hz",
-      CLI::Range(1000, 192'000, ""));
+      CLI::Range(1000, 192'000));
 }
 
 void prepare(const PrepareArguments& arguments) {
