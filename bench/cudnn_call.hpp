@@ -1,13 +1,13 @@
 // One cuDNN RNN with its descriptors and memory, over one direction of a layer or both.
 #pragma once
 
-#include "bench/cudnn_layer.hpp"
-
 #include <cudnn.h>
 
 #include <cstdint>
 #include <functional>
 #include <vector>
+
+#include "bench/cudnn_layer.hpp"
 
 namespace ocd::bench {
 

@@ -1,10 +1,10 @@
 #include "bench/cudnn_layer.hpp"
 
-#include "bench/cudnn_call.hpp"
-#include "bench/recurrent_problem.hpp"
-
 #include <algorithm>
 #include <numeric>
+
+#include "bench/cudnn_call.hpp"
+#include "bench/recurrent_problem.hpp"
 
 namespace ocd::bench {
 namespace {

@@ -1,13 +1,13 @@
 // A bidirectional layer on cuDNN's RNN API: the peer of the recurrent kernels.
 #pragma once
 
-#include "bench/case.hpp"
-#include "bench/recurrent_workloads.hpp"
-
 #include <cudnn.h>
 
 #include <cstdint>
 #include <memory>
+
+#include "bench/case.hpp"
+#include "bench/recurrent_workloads.hpp"
 
 namespace ocd::bench {
 

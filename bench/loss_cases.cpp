@@ -1,13 +1,13 @@
 // The fused loss and gradient, beside a copy of the same bytes.
 
+#include <ocd/loss.hpp>
+
+#include <random>
+
 #include "bench/families.hpp"
 #include "bench/tensor.hpp"
 #include "tests/reference/error.hpp"
 #include "tests/reference/loss.hpp"
-
-#include <ocd/loss.hpp>
-
-#include <random>
 
 namespace ocd::bench {
 namespace {

@@ -1,9 +1,9 @@
 // The oracle: optimal sets, distances alone, and the one-row update of a decoding loop.
 
+#include <algorithm>
+
 #include "bench/families.hpp"
 #include "bench/oracle_problem.hpp"
-
-#include <algorithm>
 
 namespace ocd::bench {
 namespace {

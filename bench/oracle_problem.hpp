@@ -1,14 +1,14 @@
 // Random pairs of token sequences, and the reference's answers for a few of them.
 #pragma once
 
-#include "bench/device.hpp"
-#include "tests/reference/oracle.hpp"
-
 #include <ocd/oracle.hpp>
 
 #include <cstdint>
 #include <map>
 #include <vector>
+
+#include "bench/device.hpp"
+#include "tests/reference/oracle.hpp"
 
 namespace ocd::bench {
 

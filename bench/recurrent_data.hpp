@@ -1,12 +1,12 @@
 // The tensors of a bidirectional layer whose input is twice its hidden width, as inside an encoder.
 #pragma once
 
-#include "bench/tensor.hpp"
-
 #include <ocd/recurrent.hpp>
 
 #include <cstdint>
 #include <vector>
+
+#include "bench/tensor.hpp"
 
 namespace ocd::bench {
 

@@ -1,12 +1,12 @@
 #include "bench/recurrent_problem.hpp"
 
+#include <set>
+#include <utility>
+
 #include "bench/case.hpp"
 #include "bench/ocd_layer.hpp"
 #include "tests/reference/error.hpp"
 #include "tests/reference/recurrent.hpp"
-
-#include <set>
-#include <utility>
 
 namespace ocd::bench {
 namespace {

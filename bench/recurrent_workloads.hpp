@@ -1,11 +1,11 @@
 // The recurrent work that ocd and cuDNN are both timed on.
 #pragma once
 
-#include "bench/case.hpp"
-#include "bench/recurrent_data.hpp"
-
 #include <string>
 #include <vector>
+
+#include "bench/case.hpp"
+#include "bench/recurrent_data.hpp"
 
 namespace ocd::bench {
 

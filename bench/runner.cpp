@@ -1,13 +1,13 @@
 #include "bench/runner.hpp"
 
-#include "bench/device.hpp"
-#include "bench/timing.hpp"
-
 #include <benchmark/benchmark.h>
 
 #include <cstdlib>
 #include <iostream>
 #include <string_view>
+
+#include "bench/device.hpp"
+#include "bench/timing.hpp"
 
 namespace ocd::bench {
 namespace {

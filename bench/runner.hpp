@@ -1,9 +1,9 @@
 // The body of a benchmark program's main().
 #pragma once
 
-#include "bench/case.hpp"
-
 #include <functional>
+
+#include "bench/case.hpp"
 
 namespace ocd::bench {
 

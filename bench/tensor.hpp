@@ -2,10 +2,10 @@
 // the host would take longer than the benchmarks themselves.
 #pragma once
 
-#include "bench/device.hpp"
-
 #include <cstdint>
 #include <vector>
+
+#include "bench/device.hpp"
 
 namespace ocd::bench {
 

@@ -1,9 +1,9 @@
 #include "bench/timing.hpp"
 
-#include "bench/device.hpp"
-
 #include <algorithm>
 #include <exception>
+
+#include "bench/device.hpp"
 
 namespace ocd::bench {
 namespace {
