@@ -80,7 +80,7 @@ copy_scripts() {
 
 write_archive() {
   local size
-  tar -C "$staging" -c "${bundle##*/}" | xz -1 --threads=0 >"$staging/archive"
+  tar -C "$staging" -c "${bundle##*/}" | xz -0 --threads=0 >"$staging/archive"
   size=$(stat -c %s "$staging/archive")
   ((size < max_bytes)) || fail "the bundle takes $((size >> 20)) MiB of $((max_bytes >> 20)) allowed"
   mv "$staging/archive" "$archive"

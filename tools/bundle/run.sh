@@ -78,16 +78,22 @@ finish_steps() {
   started=()
 }
 
+# Counts from GoogleTest's logs, since a program that is stopped writes no JSON.
+note_verdicts() {
+  local verdict
+  for verdict in OK FAILED SKIPPED; do
+    note "$(cat /dev/null "$@" | grep -cE "^\[ +$verdict +\] .* \([0-9]+ ms\)$") ${verdict,,}"
+  done
+}
+
 stage_tests() {
-  local programs=("$bundle"/bin/*_tests) program verdict
+  local programs=("$bundle"/bin/*_tests) program
   ((${#programs[@]})) || skip "none was packed" || return
   for program in "${programs[@]##*/}"; do
     start_step "$program" "$program" --gtest_output="json:$out/$program.json"
   done
   finish_steps
-  for verdict in OK FAILED SKIPPED; do
-    note "$(cat "$out"/*_tests.log | grep -cE "^\[ +$verdict +\] .* \([0-9]+ ms\)$") ${verdict,,}"
-  done
+  note_verdicts "$out"/*_tests.log
 }
 
 stage_sanitizer() {
@@ -110,6 +116,7 @@ stage_sanitizer() {
     done
   done
   finish_steps
+  note_verdicts "$out"/sanitizer/*.log
 }
 
 stage_bench() {
@@ -119,7 +126,7 @@ stage_bench() {
     step "$program" "$program" --benchmark_out="$out/$program.json"
     if simulated; then
       note "$program checked tiny shapes and timed nothing"
-    elif command -v python3 >/dev/null; then
+    elif [[ -s $out/$program.json ]] && command -v python3 >/dev/null; then
       python3 "$bundle/bench/report.py" "$out/$program.json" >"$out/$program.md"
       record "the report of $program" $?
     fi
