@@ -14,3 +14,4 @@ include(GoogleTest)
 
 add_subdirectory(data)
 add_subdirectory(kernels)
+add_subdirectory(parity)

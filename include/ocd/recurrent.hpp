@@ -20,7 +20,9 @@ enum class Direction : std::uint8_t { forward, reverse, both };
 enum class RecurrentStrategy : std::uint8_t {
   automatic,  ///< `cluster` where it fits, else `general`.
   general,    ///< A GEMM and a fused cell kernel for each step. Takes any shape and precision.
-  cluster,    ///< One persistent tensor-core kernel. bf16; H <= 384; Hopper, unless H <= 128.
+  /// One persistent tensor-core kernel. Needs bf16 views aligned to 8 bytes, and H a multiple of 8:
+  /// up to 384 on Hopper, and up to 128 on cards without clusters.
+  cluster,
 };
 
 struct RecurrentOptions {

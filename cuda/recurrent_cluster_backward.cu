@@ -1,0 +1,303 @@
+// The backward time loop of an LSTM or GRU layer as one persistent kernel.
+//
+// Each step needs d_hidden = weights' * d_gates. Gathering d_gates in every block would move four
+// times the forward pass's bytes. Instead a *slice* of the units multiplies its own d_gates into a
+// partial d_hidden for all units, and sends each part to its owner, who adds the slices up.
+#include "cuda/recurrent_cluster.cuh"
+
+namespace ocd::cuda {
+namespace {
+
+template <class Policy, class Tile>
+struct Slices {
+  /// A slice is a block, or part of one in a small cluster: its warps need 32 outputs each.
+  static constexpr int kCount = ops::max(Tile::kBlocks, 4);
+  static constexpr int kUnits = Tile::kWidth / kCount;
+  static constexpr int kPerBlock = kCount / Tile::kBlocks;
+  static constexpr int kSlabs = Policy::kGates * kUnits / 16;  ///< Along the sum, of 16 terms each.
+  static constexpr int kSpans = kCount / 4;                    ///< Of 32 outputs, for each warp.
+  static_assert(kCount % 4 == 0 && kUnits % 16 == 0);
+
+  /// 16 bytes for each gate and unit of a slice, in whole loads of 32.
+  using Gates = uint4[kPerBlock][ops::round_up(Policy::kGates * kUnits, kWarp)];
+  /// A message is 4 units of 2 sequences, from one slice.
+  using Partials = Mailbox<Tile::kBlocks, kCount * Tile::kUnits>;
+};
+
+/// A warp's part of the transposed recurrent weights, held in registers as A operands of `mma`.
+///
+/// Which output an operand's row stands for is free. In a span's two operands, the four rows of a
+/// lane are four neighbouring units, so that its results are one 16-byte message.
+template <class Policy, class Tile>
+class BackwardWeights {
+  using Slice = Slices<Policy, Tile>;
+
+ public:
+  __device__ BackwardWeights(const ops::BackwardLoop& loop, const Place<Tile>& place)
+      : slice_(place.unit / Slice::kUnits),
+        first_output_(place.unit % Slice::kUnits / kWarpUnits * Slice::kSpans * 32 +
+                      4 * place.row) {
+    const int hidden = static_cast<int>(loop.layer.hidden);
+    const std::uint16_t* const weights = bf16_data(loop.inputs.weights.recurrent) +
+                                         place.direction * Policy::kGates * hidden * hidden;
+#pragma unroll
+    for (int span = 0; span < Slice::kSpans; ++span) {
+#pragma unroll
+      for (int eighth = 0; eighth < 2 * Slice::kSlabs; ++eighth) {
+        const int gate = 8 * eighth / Slice::kUnits;
+        const int unit = slice_ * Slice::kUnits + 8 * eighth % Slice::kUnits + 2 * place.pair;
+        const int output = first_output_ + 32 * span;
+        uint2 even{};
+        uint2 odd{};
+        if (unit < hidden && output < hidden) {
+          const std::uint16_t* const row = weights + (gate * hidden + unit) * hidden + output;
+          even = *reinterpret_cast<const uint2*>(row);
+          odd = *reinterpret_cast<const uint2*>(row + hidden);
+        }
+        interleave(&operands_[span][0][eighth / 2][eighth % 2 * 2], even.x, odd.x);
+        interleave(&operands_[span][1][eighth / 2][eighth % 2 * 2], even.y, odd.y);
+      }
+    }
+  }
+
+  /// Multiplies the slice's `d_gates`, and sends the results. They travel as bf16, which rounds
+  /// them no more than their factors were rounded.
+  __device__ void scatter(typename Slice::Partials& mailbox, int round, const uint4* d_gates,
+                          const Place<Tile>& place) const {
+    float sums[Slice::kSpans][2][4] = {};
+#pragma unroll
+    for (int slab = 0; slab < Slice::kSlabs; slab += 2) {
+      Pair terms[4];
+      load_transposed(terms, d_gates + 16 * slab + place.lane);
+#pragma unroll
+      for (int k = 0; k < ops::min(2, Slice::kSlabs - slab); ++k) {
+#pragma unroll
+        for (int span = 0; span < Slice::kSpans; ++span) {
+          mma(sums[span][0], operands_[span][0][slab + k], terms[2 * k], terms[2 * k + 1]);
+          mma(sums[span][1], operands_[span][1][slab + k], terms[2 * k], terms[2 * k + 1]);
+        }
+      }
+    }
+#pragma unroll
+    for (int span = 0; span < Slice::kSpans; ++span) {
+      const auto& [low, high] = sums[span];
+      const int output = first_output_ + 32 * span;
+      mailbox.send(round, output / Tile::kUnits,
+                   slice_ * Tile::kUnits + output % Tile::kUnits + place.pair,
+                   {pack(low[0], low[1]), pack(low[2], low[3]), pack(high[0], high[1]),
+                    pack(high[2], high[3])});
+    }
+  }
+
+  /// Adds what every slice sent for the thread's unit. A warp's reads fall in 32 different banks.
+  static __device__ void gather(float (&d_hidden)[2], const uint4* messages,
+                                const Place<Tile>& place) {
+    const Pair* const mine =
+        reinterpret_cast<const Pair*>(messages + place.block_unit / 4 * 4 + place.pair) +
+        place.block_unit % 4;
+#pragma unroll
+    for (int slice = 0; slice < Slice::kCount; slice += 2) {
+      const Pair one = mine[4 * slice * Tile::kUnits];
+      const Pair other = mine[4 * (slice + 1) * Tile::kUnits];
+      d_hidden[0] += unpack(one, 0) + unpack(other, 0);
+      d_hidden[1] += unpack(one, 1) + unpack(other, 1);
+    }
+  }
+
+ private:
+  static __device__ void interleave(Pair* rows, Pair even, Pair odd) {
+    rows[0] = __byte_perm(even, odd, 0x5410);
+    rows[1] = __byte_perm(even, odd, 0x7632);
+  }
+
+  int slice_;
+  int first_output_;
+  Pair operands_[Slice::kSpans][2][Slice::kSlabs][4];
+};
+
+/// Streams a thread's tape entries and output gradients through its own slots of shared memory,
+/// kPrefetchDepth steps ahead.
+template <class Policy, class Tile>
+class TapeStream {
+ public:
+  struct Ring {
+    uint4 saved[kPrefetchDepth][Tile::kThreads];
+    float2 carries[kPrefetchDepth][Tile::kThreads];
+    Pair d_outputs[kPrefetchDepth][Tile::kThreads];
+  };
+
+  /// A thread with nothing of its own to fetch reads the arrays' start, and its data goes unused.
+  __device__ TapeStream(Ring& ring, const ops::BackwardLoop& loop, const Place<Tile>& place)
+      : ring_(ring),
+        loop_(loop),
+        place_(place),
+        entry_(place.real ? place.tape_entry(loop.layer) : 0),
+        offset_(place.has_transposed(loop.layer) ? place.transposed_offset(loop.layer, 1) : 0) {
+    for (int step = 0; step < kPrefetchDepth; ++step) {
+      fetch(step);
+    }
+  }
+
+  __device__ int time(int step) const {
+    return loop_.layer.time(place_.direction, place_.steps - 1 - step, place_.steps);
+  }
+
+  __device__ void fetch(int step) {
+    if (step < place_.steps) {
+      const int slot = step & (kPrefetchDepth - 1);
+      const Index at = entry_ + time(step) * Place<Tile>::tape_stride(loop_.layer);
+      copy_async(&ring_.saved[slot][threadIdx.x],
+                 reinterpret_cast<const uint4*>(bf16_data(loop_.tape.saved)) + at);
+      copy_async(&ring_.carries[slot][threadIdx.x],
+                 reinterpret_cast<const float2*>(loop_.tape.carries.data) + at);
+      copy_async(
+          &ring_.d_outputs[slot][threadIdx.x],
+          bf16_data(loop_.from.sequences) + offset_ + time(step) * loop_.tape.previous.strides[0]);
+    }
+    commit_copies();
+  }
+
+  __device__ void read(typename Policy::Slopes (&slopes)[2], Pair& d_output, int step) {
+    await_copies<kPrefetchDepth - 1>();
+    const int slot = step & (kPrefetchDepth - 1);
+    const uint4 saved = ring_.saved[slot][threadIdx.x];
+    const float2 carries = ring_.carries[slot][threadIdx.x];
+    d_output = transpose(ring_.d_outputs[slot][threadIdx.x]);
+    for (int k = 0; k < 2; ++k) {
+      slopes[k] = Policy::template slopes<FastMath>(
+          {unpack(saved.x, k), unpack(saved.y, k), unpack(saved.z, k), unpack(saved.w, k)},
+          k == 0 ? carries.x : carries.y);
+    }
+  }
+
+ private:
+  Ring& ring_;
+  const ops::BackwardLoop& loop_;
+  const Place<Tile>& place_;
+  Index entry_;
+  Index offset_;
+};
+
+/// The gradients of the two sides of the thread's gates, as fragments.
+template <class Policy>
+struct GateFragments {
+  Pair input[Policy::kGates];
+  Pair recurrent[Policy::kGates];
+
+  /// `offset` is the thread's transposed place in the first gate, or negative if it has none.
+  __device__ void write(const ops::BackwardLoop& loop, Index offset, int time) const {
+    const Index at = offset + time * loop.work.d_input_gates.strides[0];
+    const auto write_side = [&](const View<Real, 3>& side, int gate, Pair fragment) {
+      fragment = transpose(fragment);
+      if (offset >= 0) {
+        *reinterpret_cast<Pair*>(bf16_data(side) + at + gate * loop.layer.hidden) = fragment;
+      }
+    };
+#pragma unroll
+    for (int gate = 0; gate < Policy::kGates; ++gate) {
+      write_side(loop.work.d_input_gates, gate, input[gate]);
+      if constexpr (Policy::kGateGradientsDiffer) {
+        write_side(loop.work.d_recurrent_gates, gate, recurrent[gate]);
+      }
+    }
+  }
+};
+
+template <class Policy, class Tile>
+struct BackwardShared {
+  typename Slices<Policy, Tile>::Partials mailbox;
+  typename Slices<Policy, Tile>::Gates d_gates[2];
+  typename TapeStream<Policy, Tile>::Ring ring;
+};
+
+// recurrent_cluster.cuh says who owns what. A thread keeps up to width / 2 registers of weights.
+//
+// A step has one block barrier, after which a slice's d_gates are all in shared memory. They are
+// double-buffered, since a warp may start the next step while another still multiplies. A block
+// sends round r + 1 only after that barrier, hence after all its warps have read round r, and every
+// block hears from every other: that is the chain which the mailbox requires.
+template <class Policy, class Tile>
+__global__ void __launch_bounds__(Tile::kThreads, 1)
+    recurrent_backward_cluster_kernel(const __grid_constant__ ops::BackwardLoop loop) {
+  using Slice = Slices<Policy, Tile>;
+  extern __shared__ uint4 shared_memory[];
+  auto& [mailbox, d_gates, ring] = *reinterpret_cast<BackwardShared<Policy, Tile>*>(shared_memory);
+
+  const Place<Tile> place(loop.layer, loop.inputs.lengths);
+  TapeStream<Policy, Tile> stream(ring, loop, place);
+  const BackwardWeights<Policy, Tile> weights(loop, place);
+  const Index gates_offset =
+      place.has_transposed(loop.layer) ? place.transposed_offset(loop.layer, Policy::kGates) : -1;
+  float d_hidden[2];
+  float d_carry[2];
+  for (int k = 0; k < 2; ++k) {
+    d_hidden[k] = place.read_state(loop.from.final.hidden, k);
+    d_carry[k] = place.read_state(loop.from.final.cell, k);
+  }
+  mailbox.open();
+
+  for (int step = 0; step < place.steps; ++step) {
+    const int time = stream.time(step);
+    const bool active[2] = {time < place.lengths[0], time < place.lengths[1]};
+    const Pair active_bits = (active[0] ? 0xffffU : 0) | (active[1] ? 0xffff0000U : 0);
+    typename Policy::Slopes slopes[2];
+    Pair d_output = 0;
+    stream.read(slopes, d_output, step);
+    d_hidden[0] += unpack(d_output & active_bits, 0);
+    d_hidden[1] += unpack(d_output & active_bits, 1);
+
+    if (step > 0) {
+      weights.gather(d_hidden, mailbox.receive(step - 1), place);
+    }
+    const ops::CellGradient<Policy::kGates> cells[2] = {
+        slopes[0].backward(d_hidden[0], d_carry[0]), slopes[1].backward(d_hidden[1], d_carry[1])};
+    uint4* const slice_gates = d_gates[step & 1][place.block_unit / Slice::kUnits];
+    GateFragments<Policy> fragments;
+    for (int gate = 0; gate < Policy::kGates; ++gate) {
+      fragments.input[gate] = pack(cells[0].input[gate], cells[1].input[gate]) & active_bits;
+      fragments.recurrent[gate] =
+          pack(cells[0].recurrent[gate], cells[1].recurrent[gate]) & active_bits;
+      uint4* const row = slice_gates + gate * Slice::kUnits + place.block_unit % Slice::kUnits;
+      reinterpret_cast<Pair*>(row)[place.pair] = fragments.recurrent[gate];
+    }
+    __syncthreads();
+    weights.scatter(mailbox, step, slice_gates, place);
+
+    for (int k = 0; k < 2; ++k) {  // An idle sequence keeps its gradients for its last real step.
+      d_hidden[k] = active[k] ? 0 : d_hidden[k];
+      d_carry[k] = active[k] ? cells[k].carry : d_carry[k];
+    }
+    fragments.write(loop, gates_offset, time);
+    stream.fetch(step + kPrefetchDepth);
+  }
+
+  for (int time = place.steps; time < loop.layer.steps; ++time) {
+    GateFragments<Policy>{}.write(loop, gates_offset, time);
+  }
+  if (place.steps > 0) {
+    weights.gather(d_hidden, mailbox.receive(place.steps - 1), place);
+  }
+  for (int k = 0; k < 2; ++k) {
+    place.write_state(loop.d_initial.hidden, k,
+                      d_hidden[k] + (Policy::kCarryIsHidden ? d_carry[k] : 0));
+    place.write_state(loop.d_initial.cell, k, d_carry[k]);
+  }
+  mailbox.close();
+}
+
+}  // namespace
+
+void cluster_backward_loop(const Context& context, std::size_t tiling,
+                           const ops::BackwardLoop& loop) {
+  ops::with_cell(loop.layer.cell, [&](auto policy) {
+    with_tiling(tiling, [&](auto row) {
+      using Policy = decltype(policy);
+      using Chosen = Tile<decltype(row)::value>;
+      Grid grid = Chosen::grid(loop.layer);
+      grid.shared_bytes = sizeof(BackwardShared<Policy, Chosen>);
+      launch(context, recurrent_backward_cluster_kernel<Policy, Chosen>, grid, loop);
+    });
+  });
+}
+
+}  // namespace ocd::cuda

@@ -1,0 +1,251 @@
+// The forward time loop of an LSTM or GRU layer as one persistent kernel.
+#include "cuda/recurrent_cluster.cuh"
+
+namespace ocd::cuda {
+namespace {
+
+/// The recurrent weights of a warp's 8 units, held in registers as the A operands of `mma`. Each of
+/// the two operands stacks two gates; a GRU leaves the last quarter zero.
+template <class Policy, class Tile>
+class ForwardWeights {
+  static constexpr int kGates = Policy::kGates;
+  static constexpr int kSlabs = Tile::kWidth / 16;
+
+ public:
+  __device__ ForwardWeights(const ops::ForwardLoop& loop, const Place<Tile>& place) {
+    const int hidden = static_cast<int>(loop.layer.hidden);
+    const RecurrentWeights& weights = loop.inputs.weights;
+#pragma unroll
+    for (int gate = 0; gate < kGates; ++gate) {
+      const int row = (place.direction * kGates + gate) * hidden + (place.real ? place.unit : 0);
+      const auto* const pairs =
+          reinterpret_cast<const Pair*>(bf16_data(weights.recurrent) + row * hidden);
+#pragma unroll
+      for (int eighth = 0; eighth < 2 * kSlabs; ++eighth) {
+        operands_[gate / 2][eighth / 2][gate % 2 + eighth % 2 * 2] =
+            8 * eighth < hidden ? pairs[4 * eighth + place.pair] : 0;
+      }
+      input_bias_[gate] = weights.input_bias.data[row];
+      recurrent_bias_[gate] = weights.recurrent_bias.data[row];
+    }
+  }
+
+  __device__ float input_bias(int gate) const { return input_bias_[gate]; }
+
+  /// gates[k] = bias + weights * hidden for the thread's sequence k. `hidden` has 16 bytes a unit.
+  __device__ void multiply(float (&gates)[2][kGates], const uint4* hidden, int lane) const {
+    float sums[2][2][4] = {};  // Two chains for each operand keep the tensor core's pipeline full.
+#pragma unroll
+    for (int gate = 0; gate < kGates; ++gate) {
+      sums[0][gate / 2][gate % 2 * 2] = recurrent_bias_[gate];
+      sums[0][gate / 2][gate % 2 * 2 + 1] = recurrent_bias_[gate];
+    }
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; slab += 2) {
+      Pair state[4];
+      load_transposed(state, hidden + 16 * slab + lane);
+#pragma unroll
+      for (int chain = 0; chain < 2; ++chain) {
+        mma(sums[chain][0], operands_[0][slab + chain], state[2 * chain], state[2 * chain + 1]);
+        mma(sums[chain][1], operands_[1][slab + chain], state[2 * chain], state[2 * chain + 1]);
+      }
+    }
+#pragma unroll
+    for (int gate = 0; gate < kGates; ++gate) {
+      for (int k = 0; k < 2; ++k) {
+        gates[k][gate] = sums[0][gate / 2][gate % 2 * 2 + k] + sums[1][gate / 2][gate % 2 * 2 + k];
+      }
+    }
+  }
+
+ private:
+  Pair operands_[2][kSlabs][4] = {};
+  float input_bias_[kGates];
+  float recurrent_bias_[kGates];
+};
+
+/// Streams a warp's projected inputs through shared memory, kPrefetchDepth steps ahead. A lane
+/// fetches the 8 units of one gate and sequence, and `ldmatrix` turns them into fragments.
+template <class Policy, class Tile>
+class InputStream {
+ public:
+  using Ring = uint4[kPrefetchDepth][Tile::kThreads];
+
+  __device__ InputStream(Ring& ring, const ops::ForwardLoop& loop, const Place<Tile>& place)
+      : ring_(ring), loop_(loop), place_(place) {
+    // A lane with nothing of its own to fetch repeats a valid address, and its data goes unused.
+    const ops::RecurrentLayer& layer = loop.layer;
+    const int gate = ops::min(place.lane / 8, Policy::kGates - 1);
+    const Index sequence = ops::min<Index>(place.first_sequence + place.lane % 8, layer.batch - 1);
+    source_ = bf16_data(loop.work.projected) + sequence * loop.work.projected.strides[1] +
+              (place.direction * Policy::kGates + gate) * layer.hidden +
+              (place.real ? place.unit - place.row : 0);
+    for (int step = 0; step < kPrefetchDepth; ++step) {
+      fetch(step);
+    }
+  }
+
+  __device__ void fetch(int step) {
+    __syncwarp();  // Other lanes have read the slot that this refills.
+    if (step < place_.steps) {
+      const int time = loop_.layer.time(place_.direction, step, place_.steps);
+      copy_async(slot(step), source_ + time * loop_.work.projected.strides[0]);
+    }
+    commit_copies();
+  }
+
+  __device__ void read(Pair (&gates)[4], int step) {
+    await_copies<kPrefetchDepth - 1>();
+    __syncwarp();  // Each lane has waited only for its own copy.
+    load_transposed(gates, slot(step));
+  }
+
+ private:
+  __device__ uint4* slot(int step) { return &ring_[step & (kPrefetchDepth - 1)][threadIdx.x]; }
+
+  Ring& ring_;
+  const ops::ForwardLoop& loop_;
+  const Place<Tile>& place_;
+  const std::uint16_t* source_;
+};
+
+/// Gives every block of the cluster the thread's hidden state. A unit's four lanes first pool their
+/// sequences, so that each message is 16 bytes, and then divide the receivers.
+template <class Tile>
+__device__ void broadcast(Mailbox<Tile::kBlocks, Tile::kWidth>& mailbox, int round,
+                          const Place<Tile>& place, Pair hidden) {
+  if constexpr (Tile::kBlocks == 1) {
+    reinterpret_cast<Pair*>(mailbox.slots[round & 1])[threadIdx.x] = hidden;
+  } else {
+    const uint4 unit{__shfl_sync(kAllLanes, hidden, 0, 4), __shfl_sync(kAllLanes, hidden, 1, 4),
+                     __shfl_sync(kAllLanes, hidden, 2, 4), __shfl_sync(kAllLanes, hidden, 3, 4)};
+#pragma unroll
+    for (int first = 0; first < Tile::kBlocks; first += 4) {
+      if (first + 4 <= Tile::kBlocks || first + place.pair < Tile::kBlocks) {
+        mailbox.send(round, first + place.pair, place.unit, unit);
+      }
+    }
+  }
+}
+
+/// Writes the outputs and the tape.
+template <class Tile>
+class Recorder {
+ public:
+  __device__ Recorder(const ops::ForwardLoop& loop, const Place<Tile>& place)
+      : loop_(loop),
+        offset_(place.transposed_offset(loop.layer, 1)),
+        entry_(place.tape_entry(loop.layer)),
+        writes_(place.has_transposed(loop.layer)),
+        tapes_(place.real && loop.tape.previous) {}
+
+  __device__ void write_hidden(int time, Pair before, Pair after) const {
+    const Index at = offset_ + time * loop_.outputs.sequences.strides[0];
+    before = transpose(before);
+    after = transpose(after);
+    if (writes_) {
+      *reinterpret_cast<Pair*>(bf16_data(loop_.outputs.sequences) + at) = after;
+    }
+    if (writes_ && tapes_) {
+      *reinterpret_cast<Pair*>(bf16_data(loop_.tape.previous) + at) = before;
+    }
+  }
+
+  __device__ void write_cells(int time, const ops::CellStep (&next)[2], float2 carries) const {
+    if (tapes_) {
+      const Index at = entry_ + time * Place<Tile>::tape_stride(loop_.layer);
+      const auto saved = [&](int k) { return pack(next[0].saved[k], next[1].saved[k]); };
+      reinterpret_cast<uint4*>(bf16_data(loop_.tape.saved))[at] = {saved(0), saved(1), saved(2),
+                                                                   saved(3)};
+      reinterpret_cast<float2*>(loop_.tape.carries.data)[at] = carries;
+    }
+  }
+
+ private:
+  const ops::ForwardLoop& loop_;
+  Index offset_;
+  Index entry_;
+  bool writes_;
+  bool tapes_;
+};
+
+// recurrent_cluster.cuh says who owns what. A thread keeps width / 2 registers of weights. Shared
+// memory holds two copies of the cluster's hidden state, 16 bytes a unit each, and the input ring.
+//
+// The loop's only synchronisation is the mailbox. Every warp needs the whole state and adds to the
+// next one, so a message of round r + 2 follows every warp's reading of round r, as it requires.
+// The critical path is receive, multiply, cell, send; all global traffic follows the send.
+template <class Policy, class Tile>
+__global__ void __launch_bounds__(Tile::kThreads, 1)
+    recurrent_forward_cluster_kernel(const __grid_constant__ ops::ForwardLoop loop) {
+  __shared__ Mailbox<Tile::kBlocks, Tile::kWidth> mailbox;
+  __shared__ typename InputStream<Policy, Tile>::Ring ring;
+
+  const Place<Tile> place(loop.layer, loop.inputs.lengths);
+  InputStream<Policy, Tile> stream(ring, loop, place);
+  const ForwardWeights<Policy, Tile> weights(loop, place);
+  const Recorder<Tile> recorder(loop, place);
+  const RecurrentState<const float>& initial = loop.inputs.initial;
+  float carry[2];
+  for (int k = 0; k < 2; ++k) {
+    carry[k] = place.read_state(Policy::kCarryIsHidden ? initial.hidden : initial.cell, k);
+  }
+  Pair hidden = pack(place.read_state(initial.hidden, 0), place.read_state(initial.hidden, 1));
+  mailbox.open();
+  broadcast(mailbox, 0, place, hidden);
+
+  for (int step = 0; step < place.steps; ++step) {
+    const int time = loop.layer.time(place.direction, step, place.steps);
+    const bool active[2] = {time < place.lengths[0], time < place.lengths[1]};
+    const Pair active_bits = (active[0] ? 0xffffU : 0) | (active[1] ? 0xffff0000U : 0);
+    Pair projected[4];
+    stream.read(projected, step);
+    float inputs[2][Policy::kGates];
+    for (int gate = 0; gate < Policy::kGates; ++gate) {
+      inputs[0][gate] = unpack(projected[gate], 0) + weights.input_bias(gate);
+      inputs[1][gate] = unpack(projected[gate], 1) + weights.input_bias(gate);
+    }
+
+    float recurrent[2][Policy::kGates];
+    weights.multiply(recurrent, mailbox.receive(step), place.lane);
+    const ops::CellStep next[2] = {
+        Policy::template forward<FastMath>(inputs[0], recurrent[0], carry[0]),
+        Policy::template forward<FastMath>(inputs[1], recurrent[1], carry[1])};
+    const Pair before = hidden;
+    hidden = (pack(next[0].hidden, next[1].hidden) & active_bits) | (before & ~active_bits);
+    broadcast(mailbox, step + 1, place, hidden);
+
+    recorder.write_hidden(time, before & active_bits, hidden & active_bits);
+    recorder.write_cells(time, next, {carry[0], carry[1]});
+    for (int k = 0; k < 2; ++k) {
+      carry[k] = active[k] ? next[k].carry : carry[k];
+    }
+    stream.fetch(step + kPrefetchDepth);
+  }
+
+  for (int time = place.steps; time < loop.layer.steps; ++time) {
+    recorder.write_hidden(time, 0, 0);
+  }
+  for (int k = 0; k < 2; ++k) {
+    place.write_state(loop.outputs.final.hidden, k,
+                      Policy::kCarryIsHidden ? carry[k] : unpack(hidden, k));
+    place.write_state(loop.outputs.final.cell, k, carry[k]);
+  }
+  mailbox.receive(place.steps);
+  mailbox.close();
+}
+
+}  // namespace
+
+void cluster_forward_loop(const Context& context, std::size_t tiling,
+                          const ops::ForwardLoop& loop) {
+  ops::with_cell(loop.layer.cell, [&](auto policy) {
+    with_tiling(tiling, [&](auto row) {
+      using Chosen = Tile<decltype(row)::value>;
+      launch(context, recurrent_forward_cluster_kernel<decltype(policy), Chosen>,
+             Chosen::grid(loop.layer), loop);
+    });
+  });
+}
+
+}  // namespace ocd::cuda
