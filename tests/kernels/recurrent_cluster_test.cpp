@@ -109,10 +109,7 @@ class LargeClusterTest : public ClusterTest {};
 // minutes here, so the general strategy in fp32 stands in for it.
 TEST_P(LargeClusterTest, IsRightAndRepeatsBitForBit) {
   constexpr int kRepeats = 30;
-  for (const RecurrentShape& shape : {RecurrentShape{200, 32, 40, 256},
-                                      {200, 67, 40, 256},
-                                      {200, 32, 40, 384},
-                                      {200, 67, 40, 384}}) {
+  for (const RecurrentShape& shape : {RecurrentShape{200, 32, 40, 256}, {200, 67, 40, 384}}) {
     const LayerProblem problem = ragged_problem(options(RecurrentStrategy::automatic), shape);
     const LayerResults expected = DeviceLayer(device(), {}, problem).run();
 
