@@ -14,3 +14,42 @@ if(OCD_WITH_CUDA)
   target_sources(ocd_device PRIVATE device/gpu.cpp)
   target_link_libraries(ocd_device PUBLIC ocd::kernels)
 endif()
+
+add_library(ocd STATIC
+  learners/learner.cpp
+  learners/roll_in.cpp
+  models/decoder.cpp
+  models/encoder.cpp
+  models/parameters.cpp
+  models/recogniser.cpp
+  tasks/oracle_table.cpp
+  tasks/transcription.cpp
+  training/batch.cpp
+  training/model.cpp
+  training/optimizer.cpp
+  training/progress.cpp
+  training/recipe.cpp
+  training/recipe_keys.cpp
+  training/run_folder.cpp
+  training/tensor_file.cpp
+  training/trainer.cpp
+  training/transcriber.cpp
+  training/updater.cpp)
+add_library(ocd::ocd ALIAS ocd)
+ocd_configure_target(ocd)
+target_link_libraries(ocd PUBLIC ocd_data ocd_device)
+if(OCD_WITH_CUDA)
+  target_sources(ocd PRIVATE ../cuda/model_rows.cu)
+endif()
+
+# The recipes become string literals, so that the command needs no files beside it.
+file(GLOB recipes CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/recipes/*.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${recipes})
+set(entries "")
+foreach(recipe IN LISTS recipes)
+  get_filename_component(name ${recipe} NAME_WE)
+  file(READ ${recipe} json)
+  string(APPEND entries "{\"${name}\", R\"json(${json})json\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/built_in_recipes.inc CONTENT "@entries@" @ONLY)
+target_include_directories(ocd PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -56,4 +56,12 @@ class Arena {
   std::size_t used_ = 0;
 };
 
+/// The memory that `Block(arena, arguments...)` takes.
+template <class Block, class... Arguments>
+std::size_t bytes_for(const Arguments&... arguments) {
+  Arena arena;
+  [[maybe_unused]] const Block block(arena, arguments...);
+  return arena.used();
+}
+
 }  // namespace ocd::ops

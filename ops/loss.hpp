@@ -93,8 +93,9 @@ struct LossProblem {
       }
     }
     const float logit = logits[step][sequence].data[options.end_token];
-    return logit > -kInfinity ? EndToken{options.end_token, logit, targets.end_regrets[step][sequence]}
-                              : EndToken{};
+    return logit > -kInfinity
+               ? EndToken{options.end_token, logit, targets.end_regrets[step][sequence]}
+               : EndToken{};
   }
 
   Index rows() const { return logits.shape[0] * logits.shape[1]; }
@@ -162,8 +163,9 @@ struct GeneralLoss {
       gradient[i] = scale * (softmax(logit) - target.background(logit));
     });
     team.sync();
-    // A target's probability nears its mass, and once rounded to bf16 keeps little of the difference.
-    // So each member holds on to one target's logit. Any further targets are corrected where they lie.
+    // A target's probability nears its mass, and once rounded to bf16 keeps little of the
+    // difference. So each member holds on to one target's logit. Any further targets are corrected
+    // where they lie.
     team.for_each(count, [&](int k) {
       gradient[set[k]] = k == team.rank()
                              ? scale * (softmax(held_logit) - target.inside)

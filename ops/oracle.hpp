@@ -30,9 +30,7 @@ struct OracleWorkspace {
 };
 
 inline std::size_t oracle_workspace_bytes(const OracleShape& shape) {
-  Arena arena;
-  [[maybe_unused]] const OracleWorkspace workspace(arena, shape);
-  return arena.used();
+  return bytes_for<OracleWorkspace>(shape);
 }
 
 /// A strategy's job. For each i in the band that a hypothesis reaches: put row i in the table, if

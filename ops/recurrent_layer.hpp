@@ -123,13 +123,6 @@ struct BackwardLoop {
 };
 
 template <class Block>
-std::size_t bytes_for(const RecurrentLayer& layer) {
-  Arena arena;
-  [[maybe_unused]] const Block block(arena, layer);
-  return arena.used();
-}
-
-template <class Block>
 Block carve(Bytes memory, const char* name, const RecurrentLayer& layer) {
   Arena arena(memory, name);
   const Block block(arena, layer);

@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "host/device/buffer.hpp"
 #include "host/device/cpu_backend.hpp"
@@ -52,6 +53,13 @@ class Device {
   void download(void* to, const void* from, std::size_t bytes);
   void synchronize();
 
+  template <class T, int Rank>
+  std::vector<std::remove_const_t<T>> download(const View<T, Rank>& dense) {
+    std::vector<std::remove_const_t<T>> values(dense.size());
+    download(values.data(), dense.data, values.size() * sizeof(T));
+    return values;
+  }
+
   /// Lets `fill` write host memory that then reaches `to`, after earlier work. On a GPU the host
   /// runs ahead, so that one batch is gathered while another trains. Feeds up to the size last
   /// reserved allocate nothing.
@@ -62,8 +70,8 @@ class Device {
   /// captures it in a graph the first time, and from then on launches the graph without calling it.
   void replay(std::uint64_t key, const std::function<void()>& work);
 
-  /// How far to pad an extent of a batch. A GPU has a graph for each shape, so it rounds up to one of
-  /// four sizes an octave. The CPU does not pad.
+  /// How far to pad an extent of a batch. A GPU has a graph for each shape, so it rounds up to one
+  /// of four sizes an octave. The CPU does not pad.
   Index padded(Index extent) const;
 
   // Primitives.

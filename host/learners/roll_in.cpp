@@ -1,0 +1,31 @@
+#include "host/learners/roll_in.hpp"
+
+namespace ocd {
+
+ops::Trajectory take_trajectory(ops::Arena& arena, Index capacity, Index batch) {
+  return {arena.take<Token>({capacity + 1, batch}), arena.take<std::int32_t>({batch}),
+          arena.take<std::int32_t>({batch})};
+}
+
+Index roll_in(Device& device, Policy& policy, const ops::Chooser& chooser,
+              View<const std::int32_t, 1> caps, Task* expert) {
+  const ops::Trajectory& trajectory = chooser.trajectory;
+  const Index batch = caps.shape[0];
+  static_assert(ops::kEndToken == 0);
+  device.clear(ops::bytes_of(trajectory.actions));
+  device.for_each_row(batch, ops::StartTrajectory{trajectory, caps});
+  policy.start();
+
+  device.split(1, batch, [&](ops::Range /*group*/, ops::Range rows) {
+    const View<const std::int32_t, 1> steps = ops::slice(trajectory.steps, 0, rows);
+    for (ops::DecoderStep at{trajectory.steps, 0, rows};
+         at.number < device.longest(steps, trajectory.capacity()); ++at.number) {
+      const View<const Real, 2> scores = policy.step(trajectory, at);
+      const TargetSets optimal = expert != nullptr ? expert->expert(trajectory, at) : TargetSets{};
+      device.for_each_row(rows.count, ops::ChooseActions{chooser, at, scores, optimal});
+    }
+  });
+  return device.longest(trajectory.steps, trajectory.capacity());
+}
+
+}  // namespace ocd

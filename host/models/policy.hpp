@@ -1,0 +1,33 @@
+#pragma once
+
+#include <ocd/view.hpp>
+
+#include "ops/model/trajectory.hpp"
+
+namespace ocd {
+
+/// A model as the learners and the decoding loop see it: bound to one set of weights and one batch,
+/// it turns prefixes into scores for the next action.
+class Policy {
+ public:
+  Policy() = default;
+  Policy(const Policy&) = delete;
+  Policy& operator=(const Policy&) = delete;
+  virtual ~Policy() = default;
+
+  /// Reads the input, ready for step 0.
+  virtual void start() = 0;
+
+  /// Feeds the step's rows their entry of `trajectory.actions`, and returns the [B, V] scores.
+  /// Steps come in order for each row, but separate rows may run on separate threads.
+  virtual View<const Real, 2> step(const ops::Trajectory& trajectory,
+                                   const ops::DecoderStep& at) = 0;
+
+  /// The [S, B, V] scores of a training pass. The loss replaces them by their gradient.
+  virtual View<Real, 3> scores() const = 0;
+
+  /// Overwrites the flat `gradient` with that of the first `steps` steps.
+  virtual void backward(const ops::Trajectory& trajectory, Index steps, float* gradient) = 0;
+};
+
+}  // namespace ocd

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <ocd/loss.hpp>
+
+#include "ops/model/trajectory.hpp"
+
+namespace ocd {
+
+/// A task as the learners see it, bound to one batch: its gold actions and its dynamic oracle.
+class Task {
+ public:
+  Task() = default;
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  virtual ~Task() = default;
+
+  virtual Sequences references() const = 0;
+
+  /// The [1, B, K] optimal actions at this step, inside the loop. Steps come in order for each row,
+  /// but separate rows may run on separate threads.
+  virtual TargetSets expert(const ops::Trajectory& trajectory, const ops::DecoderStep& at) = 0;
+
+  /// The [steps, B, K] optimal actions at every step of a finished trajectory.
+  virtual TargetSets optimal_sets(const ops::Trajectory& trajectory, Index steps) = 0;
+};
+
+}  // namespace ocd

@@ -1,0 +1,64 @@
+// ocd train RECIPE --train FILE --valid FILE --out RUN [--device ...] [--set KEY=VALUE]...
+// [--resume]
+#include <memory>
+
+#include "host/training/trainer.hpp"
+#include "tools/ocd/commands.hpp"
+#include "tools/ocd/model_commands.hpp"
+
+namespace ocd {
+namespace {
+
+constexpr const char* kFooter =
+    R"(The log's `length` is roll-in length over reference length, `capped` the share of roll-ins that
+were cut off, and `set` the mean number of optimal tokens. OCD has taken off when they near 1, 0
+and 1.
+
+Example:
+  ocd train digits --train data/train.jsonl --valid data/valid.jsonl --out runs/mle \
+      --set learner.name=mle --set learner.smoothing=0.1
+
+Keys, with the values that a recipe starts from:
+)";
+
+struct TrainArguments {
+  std::string recipe;
+  std::vector<std::string> assignments;
+  TrainingJob job;
+};
+
+}  // namespace
+
+void add_train_command(CLI::App& app) {
+  const auto arguments = std::make_shared<TrainArguments>();
+  TrainingJob& job = arguments->job;
+  CLI::App* command = app.add_subcommand("train", "Train a model, and keep the best on validation");
+  const auto add_path = [&](const char* name, std::filesystem::path& path, const char* type,
+                            const char* help) {
+    command
+        ->add_option_function<std::string>(
+            name, [&path](const std::string& text) { path = text; }, help)
+        ->required()
+        ->type_name(type);
+  };
+  command->add_option("RECIPE", arguments->recipe, "A JSON file, or a built-in name such as digits")
+      ->required()
+      ->type_name("");
+  add_path("--train", job.train, "FILE", "Manifest to learn from");
+  add_path("--valid", job.valid, "FILE", "Manifest that picks the best model");
+  add_path("--out", job.out, "RUN", "New folder for the config, log, model and checkpoint");
+  add_device_option(*command, job.device);
+  command
+      ->add_option("--set", arguments->assignments, "Change a key of the recipe; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("KEY=VALUE");
+  command->add_flag("--resume", job.resume, "Continue from the run's checkpoint, if it has one");
+  command->footer([] { return kFooter + describe_settings(); });
+  command->callback([arguments] {
+    arguments->job.recipe = load_recipe(arguments->recipe, arguments->assignments);
+    Progress progress = standard_error_progress();
+    train(arguments->job, progress);
+  });
+}
+
+}  // namespace ocd
