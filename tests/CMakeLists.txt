@@ -14,4 +14,5 @@ include(GoogleTest)
 
 add_subdirectory(data)
 add_subdirectory(kernels)
+add_subdirectory(models)
 add_subdirectory(parity)

@@ -1,0 +1,8 @@
+ocd_add_test(model_tests
+  SOURCES
+    device_lesson.cpp
+    learner_test.cpp
+    problem.cpp
+    random_test.cpp
+    recogniser_test.cpp
+  LIBRARIES ocd::ocd)

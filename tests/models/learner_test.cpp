@@ -1,0 +1,193 @@
+// Roll-ins, targets and losses, mostly on scripted scores whose answers can be worked out by hand.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "tests/models/back_end_test.hpp"
+#include "tests/models/checks.hpp"
+#include "tests/support/numbers.hpp"
+
+namespace ocd::test {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+
+constexpr Token kEnd = ops::kEndToken;
+constexpr Token kA = 1;
+constexpr Token kB = 2;
+constexpr Token kX = 3;
+constexpr Token kVocabulary = 4;
+
+/// Of a probability or a step's loss, worked out in fp32.
+constexpr double kRounding = 1e-5;
+
+/// Scores that make each token in turn certain, even for a sample.
+Rows says(const Tokens& tokens) {
+  Rows rows;
+  for (const Token token : tokens) {
+    rows.emplace_back(kVocabulary).at(token) = 30;
+  }
+  return rows;
+}
+
+Exercise exercise_of(const Learner& learner, const std::vector<Tokens>& references) {
+  Exercise exercise{learner, kVocabulary};
+  for (const Tokens& reference : references) {
+    exercise.examples.push_back({static_cast<int>(exercise.examples.size()), reference});
+  }
+  exercise.update.beta = learner.beta;
+  return exercise;
+}
+
+/// Many examples with random references and scores.
+std::pair<Exercise, Script> random_exercise(const Learner& learner) {
+  constexpr int kExamples = 24;
+  Random random;
+  std::vector<Tokens> references(kExamples);
+  Script script(kExamples, Rows(8));
+  for (int row = 0; row < kExamples; ++row) {
+    references[row].resize(random.integer(0, 6));
+    std::ranges::generate(references[row], [&] { return random.integer(kA, kX); });
+    std::ranges::generate(script[row], [&] { return random.reals(kVocabulary, 1); });
+  }
+  return {exercise_of(learner, references), script};
+}
+
+/// The loss and its gradient are those of the targets of the actions that were taken.
+void expect_loss_of_actions(const Learned& learned, const Exercise& exercise, Script script) {
+  for (std::size_t row = 0; row < script.size(); ++row) {
+    script[row].resize(learned.actions[row].size(), Vector(script[row].back()));
+  }
+  const auto [loss, gradient] = expected_loss(exercise, learned.actions, script);
+  EXPECT_NEAR(learned.tally.loss, loss, kRounding * learned.tally.steps);
+  EXPECT_TRUE(within(concatenate(learned.score_gradients), gradient, kRounding));
+  EXPECT_TRUE(all_zero(learned.later_score_gradients));
+}
+
+using LearnerTest = BackEndTest;
+
+TEST_P(LearnerTest, AnEndTokenAtTheCapEndsARollInAndAnyOtherIsCutOff) {
+  const Exercise exercise = exercise_of({.cap_ratio = 1, .cap_extra = 0}, {{kA, kB}, {kA, kB}});
+  const Script script{says({kA, kB, kEnd}), says({kA})};
+  const Learned learned = learn(device(), exercise, script);
+  EXPECT_THAT(learned.actions, ElementsAre(Tokens{kA, kB, kEnd}, Tokens{kA, kA, kA}));
+  EXPECT_EQ(learned.tally.capped, 1);
+  expect_loss_of_actions(learned, exercise, script);
+}
+
+TEST_P(LearnerTest, EachExampleHasItsOwnCap) {
+  const Exercise exercise = exercise_of({.cap_ratio = 1.5F, .cap_extra = 2}, {{}, {kA, kB, kA}});
+  const Learned learned = learn(device(), exercise, {says({kX}), says({kX})});
+  EXPECT_THAT(learned.actions, ElementsAre(Tokens(3, kX), Tokens(8, kX)));
+  EXPECT_EQ(learned.tally.sequences, 2);
+  EXPECT_EQ(learned.tally.capped, 2);
+  EXPECT_EQ(learned.tally.steps, 11);
+  EXPECT_EQ(learned.tally.reference_steps, 5);
+}
+
+TEST_P(LearnerTest, StepsAfterASampledEndTokenHaveNoLossOrGradient) {
+  const Exercise exercise = exercise_of(kOcd, {{kA, kB}, {kA, kB}});
+  Script script{says({kEnd}), says({kA, kB, kEnd})};
+  script[0].emplace_back(kVocabulary, kNan);
+  const Learned learned = learn(device(), exercise, script);
+  EXPECT_THAT(learned.actions, ElementsAre(Tokens{kEnd}, Tokens{kA, kB, kEnd}));
+  EXPECT_NEAR(learned.tally.loss, 30, kRounding);
+  EXPECT_TRUE(identical(learned.later_score_gradients, Vector(2 * Index{kVocabulary})));
+}
+
+TEST_P(LearnerTest, TheFirstTargetIsTheFirstReferenceTokenAlone) {
+  const Learned learned = learn(device(), exercise_of(kOcd, {{kA, kB}}), {says({kEnd})});
+  EXPECT_TRUE(within(concatenate(learned.score_gradients), {1, -1, 0, 0}, kRounding));
+  EXPECT_EQ(learned.tally.targets, 1);
+}
+
+TEST_P(LearnerTest, ATokenThatTwoColumnsGiveCountsOnce) {
+  const Learned learned =
+      learn(device(), exercise_of(kOcd, {{kA, kA, kB}}), {says({kX, kX, kEnd})});
+  EXPECT_TRUE(within(learned.score_gradients[0].at(2), {1, -0.5, -0.5, 0}, kRounding));
+  EXPECT_EQ(learned.tally.targets, 1 + 1 + 2);
+}
+
+TEST_P(LearnerTest, AnEmptyReferenceWantsTheEndTokenAtEveryStep) {
+  const Learned learned = learn(device(), exercise_of({}, {{}}), {says({kA, kB, kEnd})});
+  EXPECT_TRUE(within(concatenate(learned.score_gradients), {-1, 1, 0, 0, -1, 0, 1, 0, 0, 0, 0, 0},
+                     kRounding));
+}
+
+TEST_P(LearnerTest, TheNormaliserCountsStepsAndNotSequences) {
+  // The end token has probability e^-4.
+  const Vector doubtful{0, std::log(std::exp(4) - 1), -30, -30};
+  const Learned learned =
+      learn(device(), exercise_of(kMle, {{}, {kA, kB}}), {{doubtful}, says({kA, kB, kEnd})});
+  EXPECT_EQ(learned.normaliser, 4);
+  EXPECT_NEAR(learned.tally.loss / learned.tally.steps, 1, kRounding);
+}
+
+TEST_P(LearnerTest, TheOracleSeesTheTokensThatAMixedRollInFed) {
+  const auto [exercise, script] = random_exercise({.beta = 0.5F});
+  expect_loss_of_actions(learn(device(), exercise, script), exercise, script);
+}
+
+TEST_P(LearnerTest, TheExpertTakesItsShareOfTheStepsAndOnlyOptimalActions) {
+  constexpr double kBeta = 0.25;
+  const Tokens reference{kA, kB, kB, kA, kB, kA};
+  const Exercise exercise = exercise_of({.beta = kBeta}, std::vector(48, reference));
+  const Learned learned = learn(device(), exercise, Script(48, says({kX})));
+  double expert_steps = 0;
+  double later_choices = 0;
+  for (const Tokens& actions : learned.actions) {
+    const auto optimal = reference::completions(reference, actions, kEnd);
+    for (std::size_t step = 0; step < actions.size(); ++step) {
+      if (actions[step] != kX) {
+        EXPECT_THAT(optimal[step].tokens, Contains(actions[step]));
+        expert_steps += 1;
+        later_choices += actions[step] != optimal[step].tokens.front() ? 1 : 0;
+      }
+    }
+  }
+  const double steps = learned.tally.steps;
+  EXPECT_NEAR(expert_steps, kBeta * steps, 4 * std::sqrt(steps * kBeta * (1 - kBeta)));
+  EXPECT_GT(later_choices, 0);
+}
+
+TEST_P(LearnerTest, GoldTargetsIgnoreASampledPrefix) {
+  const auto [exercise, script] = random_exercise({.target = Target::gold});
+  expect_loss_of_actions(learn(device(), exercise, script), exercise, script);
+}
+
+TEST_P(LearnerTest, OcdThatAlwaysFollowsTheExpertIsMle) {
+  Problem problem = tiny_problem(noisy_options());
+  problem.learner.beta = problem.update.beta = 1;
+  const Learned expert = learn(device(), problem);
+  problem.learner = kMle;
+  expect_same_lesson(expert, learn(device(), problem));
+}
+
+TEST_P(LearnerTest, AGreedyRollInIsGreedyDecoding) {
+  Problem problem = random_problem(kTinyOptions, 3, 23, {{7, 3}, {11, 5}, {2, 4}, {9, 6}});
+  problem.learner.roll_in = RollIn::greedy;
+  const std::vector<Tokens> actions = learn(device(), problem).actions;
+  EXPECT_EQ(roll_in(device(), problem, /*trains=*/false).actions, actions);
+
+  std::vector<Tokens> highest;
+  for (const Rows& steps : expected_scores(problem, actions)) {
+    Tokens& tokens = highest.emplace_back();
+    for (const Vector& scores : steps) {
+      tokens.push_back(static_cast<Token>(std::ranges::max_element(scores) - scores.begin()));
+    }
+  }
+  EXPECT_EQ(actions, highest);
+}
+
+OCD_TEST_ON_BOTH_BACK_ENDS(LearnerTest);
+
+TEST(Learner, BetaDecaysFromTheFirstUpdate) {
+  const Learner learner{.beta = 0.8F, .beta_decay = 0.5};
+  EXPECT_FLOAT_EQ(learner.beta_at(1), 0.8F);
+  EXPECT_FLOAT_EQ(learner.beta_at(3), 0.2F);
+  EXPECT_EQ((Learner{.beta = 1, .beta_decay = 0}.beta_at(1)), 1);
+  EXPECT_EQ((Learner{.beta = 1, .beta_decay = 0}.beta_at(2)), 0);
+}
+
+}  // namespace
+}  // namespace ocd::test

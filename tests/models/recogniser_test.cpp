@@ -1,0 +1,239 @@
+// The whole model, from frames to gradient, against the fp64 reference.
+#include <gtest/gtest.h>
+
+#include <cfloat>
+#include <numeric>
+
+#include "host/training/recipe.hpp"
+#include "tests/models/back_end_test.hpp"
+#include "tests/models/checks.hpp"
+#include "tests/support/numbers.hpp"
+
+namespace ocd::test {
+namespace {
+
+double dot(const Vector& one, const Vector& other) {
+  return std::inner_product(one.begin(), one.end(), other.begin(), 0.0);
+}
+
+double norm(const Vector& values) {
+  return std::sqrt(dot(values, values));
+}
+
+/// The central difference of `loss()`, which reads `tensor`, along the unit vector of `direction`.
+template <class Loss>
+double slope(Vector& tensor, const Vector& direction, double step, const Loss& loss) {
+  const Vector original = tensor;
+  const auto loss_at = [&, length = norm(direction)](double distance) {
+    for (std::size_t i = 0; i < tensor.size(); ++i) {
+      tensor[i] = original[i] + distance * direction[i] / length;
+    }
+    return loss();
+  };
+  const double difference = loss_at(step) - loss_at(-step);
+  tensor = original;
+  return difference / (2 * step);
+}
+
+/// The fp64 loss of the actions that a roll-in took, as a function of the weights.
+class Replay {
+ public:
+  Replay(Problem problem, std::vector<Tokens> actions)
+      : problem_(std::move(problem)), actions_(std::move(actions)) {}
+
+  double loss() const {
+    return expected_loss(problem_, actions_, expected_scores(problem_, actions_)).loss;
+  }
+
+  double slope_along(const std::string& name, const Vector& direction) {
+    return slope(problem_.model.weights.at(name), direction, 1e-5, [&] { return loss(); });
+  }
+
+  Vector gradient(const std::string& name) {
+    Vector slopes(problem_.model.weights.at(name).size());
+    for (std::size_t i = 0; i < slopes.size(); ++i) {
+      Vector axis(slopes.size());
+      axis[i] = 1;
+      slopes[i] = slope_along(name, axis);
+    }
+    return slopes;
+  }
+
+ private:
+  Problem problem_;
+  std::vector<Tokens> actions_;
+};
+
+class RecogniserTest : public BackEndTest {
+ protected:
+  ModelTolerance tolerance() const { return model_tolerance(precision()); }
+
+  /// Checks the scores and the loss of the problem's roll-in.
+  Learned check_forward(Problem problem) {
+    problem.options.general_only = variant().general_only;
+    const RolledIn rolled = roll_in(device(), problem);
+    const std::vector<Rows> scores = expected_scores(problem, rolled.actions);
+    EXPECT_TRUE(close(concatenate(rolled.scores), concatenate(scores), tolerance().scores));
+
+    Learned learned = learn(device(), problem);
+    EXPECT_EQ(learned.actions, rolled.actions);
+    EXPECT_TRUE(close({learned.tally.loss}, {expected_loss(problem, rolled.actions, scores).loss},
+                      tolerance().scores));
+    EXPECT_TRUE(all_zero(learned.later_score_gradients));
+    EXPECT_TRUE(all_zero(learned.gap_gradients));
+    return learned;
+  }
+
+  void check_every_element(const Problem& problem) {
+    const Learned learned = check_forward(problem);
+    Replay replay(problem, learned.actions);
+    for (const auto& [name, gradient] : learned.gradients) {
+      EXPECT_TRUE(close(gradient, replay.gradient(name), tolerance().gradients)) << name;
+    }
+  }
+
+  /// The slope along a gradient checks its scale. Along a random direction in n dimensions, an
+  /// error shows with a deviation of its norm over sqrt(n), and three deviations are allowed.
+  void check_two_directions(const Problem& problem) {
+    const Learned learned = check_forward(problem);
+    Replay replay(problem, learned.actions);
+    Random random;
+    for (const auto& [name, gradient] : learned.gradients) {
+      const double error = tolerance().gradients * norm(gradient);
+      EXPECT_NEAR(norm(gradient), replay.slope_along(name, gradient), error) << name;
+      const Vector direction = random.reals(std::ssize(gradient), 1);
+      EXPECT_NEAR(dot(gradient, direction) / norm(direction), replay.slope_along(name, direction),
+                  3 * error / std::sqrt(gradient.size()))
+          << name;
+    }
+  }
+};
+
+Problem digits_problem(const std::vector<ExampleSize>& sizes) {
+  constexpr Token kVocabulary = 17;
+  Recipe recipe = load_recipe("digits", {"encoder.dropout=0"});
+  recipe.model.augmentation = {};
+  return random_problem(recipe.model, recipe.features.mel_bins, kVocabulary, sizes);
+}
+
+TEST_P(RecogniserTest, LstmWithAnOddFilterLearnsByOcd) {
+  check_every_element(tiny_problem());
+}
+
+TEST_P(RecogniserTest, GruWithAnEvenFilterLearnsBySmoothedMle) {
+  RecogniserOptions options = kTinyOptions;
+  options.encoder.cell = Cell::gru;
+  options.decoder.location_taps = 4;
+  Problem problem = tiny_problem(options);
+  problem.learner = kMle;
+  problem.learner.smoothing = 0.1F;
+  check_every_element(problem);
+}
+
+TEST_P(RecogniserTest, AdditiveAttentionLearnsFromAMixedRollIn) {
+  RecogniserOptions options = kTinyOptions;
+  options.decoder.attention = Attention::additive;
+  Problem problem = tiny_problem(options);
+  problem.learner.beta = problem.update.beta = 0.5F;
+  check_every_element(problem);
+}
+
+TEST_P(RecogniserTest, GruWithWidthsInSixteens) {
+  check_two_directions(random_problem(
+      {.encoder = {.cell = Cell::gru, .layers = 1, .hidden = 16},
+       .decoder = {.embedding = 16, .hidden = 32, .attention_width = 16, .location_taps = 6}},
+      4, 16, {{37, 2}, {14, 1}}));
+}
+
+TEST_P(RecogniserTest, DigitsWidthsWithABatchOfThree) {
+  check_two_directions(digits_problem({{9, 1}, {14, 2}, {3, 1}}));
+}
+
+TEST_P(RecogniserTest, DigitsWidthsWithABatchOfNine) {
+  check_two_directions(
+      digits_problem({{5, 1}, {2, 0}, {9, 1}, {4, 0}, {1, 0}, {6, 1}, {3, 0}, {4, 0}, {7, 1}}));
+}
+
+OCD_TEST_ON_BOTH_BACK_ENDS(RecogniserTest);
+INSTANTIATE_TEST_SUITE_P(CudaOther, RecogniserTest,
+                         testing::Values(Variant{"Tf32", Arithmetic{Precision::tf32}},
+                                         Variant{"Bf16", Arithmetic{Precision::bf16}},
+                                         Variant{"Fp32General", Arithmetic{Precision::fp32, true}},
+                                         Variant{"Tf32General", Arithmetic{Precision::tf32, true}},
+                                         Variant{"Bf16General", Arithmetic{Precision::bf16, true}}),
+                         testing::PrintToStringParamName());
+
+/// Shapes at the edges, and what must not depend on the rest of the batch.
+using BatchTest = RecogniserTest;
+
+TEST_P(BatchTest, OneUtteranceOfOneFrameWithAnEmptyReference) {
+  check_every_element(tiny_problem(kTinyOptions, {{1, 0}}));
+}
+
+TEST_P(BatchTest, AudioWithNoFramesGivesAZeroContext) {
+  check_every_element(tiny_problem(kTinyOptions, {{0, 2}, {5, 1}}));
+}
+
+TEST_P(BatchTest, NoAudioAtAll) {
+  check_every_element(tiny_problem(kTinyOptions, {{0, 1}, {0, 2}}));
+}
+
+TEST_P(BatchTest, MoreEncoderStepsThanABlockHasThreads) {
+  check_two_directions(tiny_problem(kTinyOptions, {{2100, 2}, {70, 1}}));
+}
+
+TEST_P(BatchTest, WiderThanABlockWithManyTokens) {
+  check_two_directions(random_problem(
+      {.encoder = {.layers = 1, .hidden = 17},
+       .decoder = {.embedding = 33, .hidden = 259, .attention_width = 67, .location_taps = 35}},
+      3, 301, {{9, 1}, {6, 0}}));
+}
+
+TEST_P(BatchTest, AnUtteranceIgnoresALongerBatchMate) {
+  RecogniserOptions options = kTinyOptions;
+  options.stack = 4;
+  const Problem pair = tiny_problem(options, {{5, 2}, {13, 3}});
+  Problem shorter = pair;
+  shorter.examples = {pair.examples[0]};
+  Problem longer = pair;
+  longer.examples = {pair.examples[1]};
+  ASSERT_EQ(reference::encode(pair.model, pair.examples[0].frames).size(), 2);
+
+  Learned sum = check_forward(shorter);
+  const Learned mate = learn(device(), longer);
+  sum.actions.push_back(mate.actions[0]);
+  sum.tally.loss += mate.tally.loss;
+  for (auto& [name, gradient] : sum.gradients) {
+    std::ranges::transform(gradient, mate.gradients.at(name), gradient.begin(), std::plus{});
+  }
+  expect_same_lesson(check_forward(pair), sum);
+}
+
+OCD_TEST_ON_BOTH_BACK_ENDS(BatchTest);
+
+using NoisyRecogniserTest = DeviceTest;
+
+TEST_F(NoisyRecogniserTest, GradientMatchesTheDifferencesOfItsOwnLossUnderTheSameDraws) {
+  // The step balances the difference's truncation, near its square, against the loss's rounding.
+  constexpr double kStep = 0x1p-7;
+  constexpr double kTruncation = 64 * kStep * kStep;
+  Problem problem = tiny_problem(noisy_options());
+  problem.learner = kMle;
+  const Learned learned = learn(device(), problem);
+  const double rounding = 2 * FLT_EPSILON * learned.tally.loss / kStep;
+  ASSERT_GT(std::abs(learned.tally.loss - Replay(problem, learned.actions).loss()), 0.01);
+
+  const auto loss = [&] { return learn(device(), problem).tally.loss; };
+  Random random;
+  for (const auto& [name, gradient] : learned.gradients) {
+    for (const Vector& direction : {gradient, random.reals(std::ssize(gradient), 1)}) {
+      EXPECT_NEAR(dot(gradient, direction) / norm(direction),
+                  slope(problem.model.weights.at(name), direction, kStep, loss),
+                  rounding + kTruncation * norm(gradient))
+          << name;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ocd::test
