@@ -1,3 +1,4 @@
+# tests/training adds its sources to this program.
 ocd_add_test(model_tests
   SOURCES
     device_lesson.cpp

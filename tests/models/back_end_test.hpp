@@ -17,9 +17,14 @@ class BackEndTest : public VariantTest<Arithmetic> {
 
 }  // namespace ocd::test
 
-/// Instantiates a BackEndTest in fp32.
-#define OCD_TEST_ON_BOTH_BACK_ENDS(Suite)                                               \
-  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::Values(Variant{"Fp32", Arithmetic{}}),  \
-                           testing::PrintToStringParamName());                          \
-  INSTANTIATE_TEST_SUITE_P(Cuda, Suite, testing::Values(Variant{"Fp32", Arithmetic{}}), \
+#define OCD_INSTANTIATE(Prefix, Suite, ...)                             \
+  INSTANTIATE_TEST_SUITE_P(Prefix, Suite, testing::Values(__VA_ARGS__), \
                            testing::PrintToStringParamName())
+
+/// In fp32.
+#define OCD_TEST_ON_BOTH_BACK_ENDS(Suite)                     \
+  OCD_INSTANTIATE(Cpu, Suite, Variant{"Fp32", Arithmetic{}}); \
+  OCD_INSTANTIATE(Cuda, Suite, Variant{"Fp32", Arithmetic{}})
+
+#define OCD_TEST_IN_BF16(Suite) \
+  OCD_INSTANTIATE(CudaRounded, Suite, Variant{"Bf16", Arithmetic{Precision::bf16}})

@@ -9,7 +9,9 @@
 namespace ocd::test {
 namespace {
 
+using testing::AnyOf;
 using testing::Contains;
+using testing::Each;
 using testing::ElementsAre;
 
 constexpr Token kEnd = ops::kEndToken;
@@ -153,6 +155,13 @@ TEST_P(LearnerTest, TheExpertTakesItsShareOfTheStepsAndOnlyOptimalActions) {
 TEST_P(LearnerTest, GoldTargetsIgnoreASampledPrefix) {
   const auto [exercise, script] = random_exercise({.target = Target::gold});
   expect_loss_of_actions(learn(device(), exercise, script), exercise, script);
+}
+
+TEST_P(LearnerTest, ScoresThatAreNotFiniteStillGiveRealTokensAndShowInTheLoss) {
+  const Script script{{Vector(kVocabulary, kNan)}, {Vector(kVocabulary, -kInfinity)}};
+  const Learned learned = learn(device(), exercise_of(kOcd, {{kA}, {kB}}), script);
+  EXPECT_THAT(learned.actions, Each(Each(AnyOf(kEnd, kA, kB, kX))));
+  EXPECT_FALSE(std::isfinite(learned.tally.loss));
 }
 
 TEST_P(LearnerTest, OcdThatAlwaysFollowsTheExpertIsMle) {

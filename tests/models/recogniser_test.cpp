@@ -155,13 +155,11 @@ TEST_P(RecogniserTest, DigitsWidthsWithABatchOfNine) {
 }
 
 OCD_TEST_ON_BOTH_BACK_ENDS(RecogniserTest);
-INSTANTIATE_TEST_SUITE_P(CudaOther, RecogniserTest,
-                         testing::Values(Variant{"Tf32", Arithmetic{Precision::tf32}},
-                                         Variant{"Bf16", Arithmetic{Precision::bf16}},
-                                         Variant{"Fp32General", Arithmetic{Precision::fp32, true}},
-                                         Variant{"Tf32General", Arithmetic{Precision::tf32, true}},
-                                         Variant{"Bf16General", Arithmetic{Precision::bf16, true}}),
-                         testing::PrintToStringParamName());
+OCD_TEST_IN_BF16(RecogniserTest);
+OCD_INSTANTIATE(CudaOther, RecogniserTest, Variant{"Tf32", Arithmetic{Precision::tf32}},
+                Variant{"Fp32General", Arithmetic{Precision::fp32, true}},
+                Variant{"Tf32General", Arithmetic{Precision::tf32, true}},
+                Variant{"Bf16General", Arithmetic{Precision::bf16, true}});
 
 /// Shapes at the edges, and what must not depend on the rest of the batch.
 using BatchTest = RecogniserTest;

@@ -1,0 +1,109 @@
+#!/usr/bin/env python3
+"""Checks what a training step asks of the GPU, from the profiles of a simulator.
+
+Trains twice, the second time for a few more steps, and compares the totals. Exits 1 on a mismatch.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from recordings import write_digit
+
+STEPS = 4  # Enough to go once round the staging slots.
+EXTRA_STEPS = 3
+FUSED_KERNELS = [
+    "recurrent_forward_cluster_kernel",
+    "recurrent_backward_cluster_kernel",
+    "edit_distance_wavefront_kernel",
+    "softmax_kl_resident_kernel",
+]
+EXTRA_TOTALS = {
+    "graph_launches": EXTRA_STEPS,
+    "graph_instantiations": 0,
+    "kernel_launches": 0,
+    "malloc_calls": 0,
+    "host_synchronizations": 0,
+    "device_to_host_bytes": 0,
+}
+
+
+class Profile(NamedTuple):
+    totals: dict[str, int]
+    kernels: list[str]
+
+
+class Check(NamedTuple):
+    what: str
+    found: int
+    expected: int
+
+
+@dataclass
+class Trainer:
+    simulator: Path
+    binary: Path
+    manifest: Path
+
+    def profile(self, strategy: str, steps: int) -> Profile:
+        run = self.manifest.with_name(f"{strategy}-{steps}")
+        report = run.with_suffix(".json")
+        # Run eagerly, a staging slot is always free, so any wait that is counted is another.
+        command: list[str | Path] = [self.simulator, "--eager", "--profile-json", report]
+        command += [self.binary, "train", "digits", "--device", "cuda", "--out", run]
+        command += ["--train", self.manifest, "--valid", self.manifest]
+        for setting in (f"strategy={strategy}", f"train.steps={steps}", "train.batch_size=2"):
+            command += ["--set", setting]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            sys.exit(f"training exited with {result.returncode}:\n{result.stderr}")
+        profile = json.loads(report.read_text())
+        return Profile(profile["totals"], [kernel["name"] for kernel in profile["kernels"]])
+
+
+def write_manifest(folder: Path) -> Path:
+    """Its utterances are alike in length, so that one graph serves every batch."""
+    manifest = folder / "speech.jsonl"
+    with manifest.open("w") as file:
+        for digit, text in ((1, "one"), (2, "two"), (6, "six")):
+            write_digit(folder / f"{text}.wav", digit, 0.15)
+            print(json.dumps({"audio_filepath": f"{text}.wav", "text": text}), file=file)
+    return manifest
+
+
+def checks(trainer: Trainer, strategy: str) -> Iterator[Check]:
+    shorter = trainer.profile(strategy, STEPS)
+    longer = trainer.profile(strategy, STEPS + EXTRA_STEPS)
+    for total, extra in EXTRA_TOTALS.items():
+        yield Check(f"extra {total}", longer.totals[total] - shorter.totals[total], extra)
+    for kernel in FUSED_KERNELS:
+        ran = any(kernel in name for name in longer.kernels)
+        yield Check(f"{kernel} ran", ran, strategy == "auto")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("simulator", type=Path, help="the gpusim launcher")
+    parser.add_argument("binary", type=Path, help="ocd, linked to the shared CUDA runtime")
+    arguments = parser.parse_args()
+
+    status = 0
+    with tempfile.TemporaryDirectory() as folder:
+        manifest = write_manifest(Path(folder))
+        trainer = Trainer(arguments.simulator.absolute(), arguments.binary.absolute(), manifest)
+        for strategy in ("auto", "general"):
+            for what, found, expected in checks(trainer, strategy):
+                verdict = "ok" if found == expected else f"FAILED: expected {expected}"
+                print(f"{strategy:8}{what:40}{found!s:8}{verdict}")
+                status |= found != expected
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,91 @@
+#include "host/training/optimizer.hpp"
+
+#include <gtest/gtest.h>
+
+#include "tests/models/back_end_test.hpp"
+#include "tests/reference/adam.hpp"
+#include "tests/support/assertions.hpp"
+#include "tests/support/device_array.hpp"
+
+namespace ocd::test {
+namespace {
+
+constexpr Schedule kSchedule{
+    .peak = 0.1F, .warmup = 2, .decay_start = 3, .decay_steps = 4, .decay_floor = 0.2F};
+constexpr double kRates[] = {0.05, 0.1, 0.1, 0.08, 0.06, 0.04, 0.02, 0.02};
+
+TEST(Schedule, RisesHoldsFallsAndStaysAtItsFloor) {
+  for (Index update = 1; const double rate : kRates) {
+    EXPECT_FLOAT_EQ(kSchedule.at(update++), rate);
+  }
+}
+
+TEST(Schedule, IsConstantByDefault) {
+  EXPECT_EQ(Schedule{.peak = 0.5F}.at(1), 0.5F);
+  EXPECT_EQ(Schedule{.peak = 0.5F}.at(1'000'000'000), 0.5F);
+}
+
+std::vector<double> widened(const std::vector<float>& values) {
+  return {values.begin(), values.end()};
+}
+
+class AdamTest : public BackEndTest {
+ protected:
+  /// More than two teams' shares, and not a whole number of them.
+  static constexpr Index kSize = 2 * ops::kAdamChunk + 64;
+  static constexpr double kNormaliser = 7;
+  /// fp32 holds 1 - beta2^t to 2^-24 / (1 - beta2), and a step goes with its square root.
+  static constexpr double kTolerance = 0x1p-24 / (1 - 0.999) / 2;
+
+  /// The norms of the normalised gradients lie in turn well above and well below 1.
+  void check(const ops::AdamOptions& options) {
+    Random random;
+    reference::Adam expected{options.beta1,        options.beta2, options.epsilon,
+                             options.weight_decay, options.clip,  random.reals(kSize, 0.1)};
+    Weights weights(device(), std::vector<float>(expected.weights.begin(), expected.weights.end()));
+    Adam adam(device(), options, kSize);
+    const DeviceArray<float, 1> normaliser(device(), {1}, {kNormaliser});
+    DeviceBytes update(device(), sizeof(ops::Update));
+    DeviceBytes tally(device(), sizeof(ops::Tally));
+    tally.upload(std::vector<ops::Tally>(1));
+
+    double norms = 0;
+    for (std::uint32_t number = 1; number <= std::size(kRates); ++number) {
+      const std::vector<double> gradient = random.reals(kSize, number % 2 == 0 ? 0.05 : 2);
+      const std::vector<float> floats(gradient.begin(), gradient.end());
+      device().upload(adam.gradient(), floats.data(), kSize * sizeof(float));
+      update.upload(std::vector{ops::Update{0, number, kSchedule.at(number)}});
+      adam.step(weights, static_cast<const ops::Update*>(update.bytes().data),
+                normaliser.view().data, static_cast<ops::Tally*>(tally.bytes().data));
+      norms += expected.step(gradient, kNormaliser, kRates[number - 1]);
+      EXPECT_TRUE(close(widened(weights.download()), expected.weights, kTolerance)) << number;
+    }
+    EXPECT_TRUE(close(widened(adam.download().means), expected.means, kTolerance));
+    EXPECT_TRUE(close(widened(adam.download().variances), expected.variances, kTolerance));
+    EXPECT_TRUE(close({tally.download<ops::Tally>()[0].gradient_norms}, {norms}, kTolerance));
+    expect_rounded_copy(weights);
+  }
+
+ private:
+  void expect_rounded_copy(const Weights& weights) {
+    const DeviceArray<float, 3> working(device(), {1, 1, kSize});
+    ops::copy_rows(device(), {{weights.working(), {1, 1, kSize}}, working.view()});
+    const DeviceArray<Real, 1> rounded(device(), {kSize}, widened(weights.download()),
+                                       storage_type(precision()));
+    EXPECT_TRUE(identical(working.download(), rounded.download()));
+  }
+};
+
+TEST_P(AdamTest, WithNoClippingOrDecay) {
+  check({.clip = 0});
+}
+
+TEST_P(AdamTest, WithClippingAndDecoupledDecay) {
+  check({.beta1 = 0.8F, .beta2 = 0.95F, .epsilon = 1e-3F, .weight_decay = 0.3F, .clip = 1});
+}
+
+OCD_TEST_ON_BOTH_BACK_ENDS(AdamTest);
+OCD_TEST_IN_BF16(AdamTest);
+
+}  // namespace
+}  // namespace ocd::test

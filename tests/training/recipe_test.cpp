@@ -1,0 +1,113 @@
+#include "host/training/recipe.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <sstream>
+
+#include "tests/data/fixtures.hpp"
+
+namespace ocd::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+auto parsing(const char* json) {
+  return [json] { parse_recipe(json); };
+}
+
+auto setting(const char* assignment) {
+  return [assignment] { load_recipe("digits", {assignment}); };
+}
+
+using RecipeTest = FolderTest;
+
+TEST_F(RecipeTest, ItsJsonGivesItBack) {
+  const Recipe recipe = load_recipe(
+      "digits", {"seed=2147483647", "precision=tf32", "strategy=general", "encoder.cell=gru",
+                 "encoder.dropout=0.95", "learner.name=mle", "learner.roll_in=greedy",
+                 "learner.beta_decay=0.999999999", "optimizer.clip=1e9", "features.hop_ms=12.5"});
+  const std::string json = to_json_text(recipe);
+  EXPECT_THAT(json, HasSubstr(R"("dropout": 0.95)"));
+
+  const Recipe again = parse_recipe(json);
+  EXPECT_THAT(differing_keys(again, recipe), IsEmpty());
+  EXPECT_EQ(again.seed, 2147483647);
+  EXPECT_EQ(again.precision, Precision::tf32);
+  EXPECT_TRUE(again.model.general_only);
+  EXPECT_EQ(again.model.encoder.cell, Cell::gru);
+  EXPECT_EQ(again.learner.roll_in, RollIn::greedy);
+  EXPECT_EQ(again.learner.target, Target::gold);
+  EXPECT_EQ(again.learner.beta_decay, 0.999999999);
+  EXPECT_EQ(again.features.hop_ms, 12.5);
+}
+
+TEST_F(RecipeTest, EachKeyThatTheHelpListsTakesItsDefault) {
+  std::istringstream lines(describe_settings());
+  std::vector<std::string> assignments;
+  for (std::string key, value, help; lines >> key >> value && std::getline(lines, help);) {
+    assignments.push_back(message(key, '=', value));
+  }
+  EXPECT_THAT(assignments, testing::Contains("learner.name=ocd"));
+  EXPECT_THAT(differing_keys(load_recipe("digits", assignments), Recipe{}), IsEmpty());
+}
+
+TEST_F(RecipeTest, AnUnknownKeyIsRefused) {
+  EXPECT_THAT(parsing(R"({"sead": 1})"), is_refused_with("unknown key", "sead"));
+  EXPECT_THAT(parsing(R"({"train": {"step": 1}})"), is_refused_with("unknown key", "train.step"));
+  EXPECT_THAT(parsing(R"({"trian": {}})"), is_refused_with("unknown key", "trian"));
+  EXPECT_THAT(setting("train.step=1"), is_refused_with("--set", "train.step"));
+}
+
+TEST_F(RecipeTest, ABadValueNamesItsKeyAndWhatWasExpected) {
+  EXPECT_THAT(setting("train.steps=0"), is_refused_with("train.steps", "from 1", "found 0"));
+  EXPECT_THAT(setting("train.steps=1.5"), is_refused_with("train.steps", "whole", "1.5"));
+  EXPECT_THAT(setting("train.steps=1e12"), is_refused_with("train.steps"));
+  EXPECT_THAT(setting("train.steps="), is_refused_with("train.steps"));
+  EXPECT_THAT(setting("encoder.dropout=nan"), is_refused_with("encoder.dropout", "nan"));
+  EXPECT_THAT(setting("encoder.dropout=1"), is_refused_with("encoder.dropout"));
+  EXPECT_THAT(setting("learner.name=ctc"), is_refused_with("learner.name", "ocd, mle", "ctc"));
+  EXPECT_THAT(setting("seed"), is_refused_with("KEY=VALUE"));
+  EXPECT_THAT(parsing(R"({"seed": "1"})"), is_refused_with("seed"));
+  EXPECT_THAT(parsing(R"({"seed": null})"), is_refused_with("seed"));
+  EXPECT_THAT(parsing(R"({"precision": 16})"), is_refused_with("precision", "bf16"));
+}
+
+TEST_F(RecipeTest, WhatIsNotARecipeIsRefused) {
+  EXPECT_THAT(parsing(""), is_refused_with("not valid JSON"));
+  EXPECT_THAT(parsing("[1]"), is_refused_with("expected a JSON object"));
+  EXPECT_THAT(parsing(R"({"a": {"b": {"c": 1}}})"), is_refused_with("two deep"));
+  EXPECT_THAT([&] { load_recipe(write("cut.json", "{\n\"seed\":"), {}); },
+              is_refused_with("cut.json", "line 2"));
+  EXPECT_THAT([] { load_recipe("digts", {}); }, is_refused_with("digts", "digits"));
+}
+
+TEST_F(RecipeTest, AFileFromWindowsIsRead) {
+  const auto file = write("r.json", "\xEF\xBB\xBF{\r\n  \"seed\": 5 // lucky\r\n}\r\n");
+  EXPECT_EQ(load_recipe(file, {}).seed, 5);
+}
+
+TEST_F(RecipeTest, TheLastSettingOfAKeyWinsAndOrderIsOtherwiseFree) {
+  EXPECT_EQ(load_recipe("digits", {"seed=3", "seed=4"}).seed, 4);
+  const Recipe one = load_recipe("digits", {"learner.roll_in=greedy", "learner.name=mle"});
+  const Recipe other = load_recipe("digits", {"learner.name=mle", "learner.roll_in=greedy"});
+  EXPECT_THAT(differing_keys(one, other), IsEmpty());
+  EXPECT_EQ(one.learner.roll_in, RollIn::greedy);
+}
+
+TEST_F(RecipeTest, SettingTheNameSwitchesEvenAResolvedConfig) {
+  const Recipe ocd = load_recipe("digits", {"learner.name=ocd"});
+  EXPECT_EQ(ocd.learner.roll_in, RollIn::sample);
+  EXPECT_EQ(ocd.learner.target, Target::optimal);
+
+  const Recipe mle = load_recipe(write("config.json", to_json_text(ocd)), {"learner.name=MLE"});
+  EXPECT_EQ(mle.learner.roll_in, RollIn::reference);
+  EXPECT_EQ(mle.learner.target, Target::gold);
+  EXPECT_THAT(differing_keys(ocd, mle),
+              ElementsAre("learner.name", "learner.roll_in", "learner.target"));
+}
+
+}  // namespace
+}  // namespace ocd::test

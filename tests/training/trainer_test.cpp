@@ -1,0 +1,250 @@
+// Training from audio files into a run's folder.
+#include "host/training/trainer.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+#include <map>
+#include <sstream>
+
+#include "host/common/files.hpp"
+#include "host/training/run_folder.hpp"
+#include "host/training/speech_set.hpp"
+#include "tests/data/fixtures.hpp"
+#include "tests/training/tiny_task.hpp"
+
+namespace ocd::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr const char* kCheckpointFile = "checkpoint.safetensors";
+
+std::map<std::string, std::string> files_in(const fs::path& folder) {
+  std::map<std::string, std::string> files;
+  for (const fs::path& file : fs::directory_iterator(folder)) {
+    files[file.filename()] = read_file(file);
+  }
+  return files;
+}
+
+class TrainerTest : public FolderTest {
+ protected:
+  void SetUp() override {
+    FolderTest::SetUp();
+    const fs::path manifest = write_speech("train", {"ab", "ba", "c a", "b", "acb"});
+    job_ = {tiny_recipe(), manifest, manifest, path("run"), DeviceKind::cpu};
+    job_.recipe.model.encoder.dropout = 0.2F;
+  }
+
+  /// Each character is a tone of its own.
+  fs::path write_speech(const std::string& name, const std::vector<std::string>& texts) const {
+    constexpr int kRate = 8000;
+    std::vector<Utterance> utterances;
+    for (const std::string& text : texts) {
+      std::vector<float> samples;
+      for (const char character : text) {
+        const double hertz = character == ' ' ? 300 : 1000 * (character - 'a' + 1);
+        std::ranges::copy(tone(hertz, kRate, kRate / 25), std::back_inserter(samples));
+      }
+      const std::string id = message(name, utterances.size());
+      utterances.push_back({id, write_sound(id + ".wav", samples, kRate), text});
+    }
+    write_manifest(path(name + ".jsonl"), utterances);
+    return path(name + ".jsonl");
+  }
+
+  /// Returns what it printed.
+  std::string train_to(int steps) {
+    job_.recipe.train.steps = steps;
+    std::ostringstream out;
+    Progress progress(out, 0);
+    train(job_, progress);
+    return out.str();
+  }
+
+  std::string resume_to(int steps) {
+    job_.resume = true;
+    return train_to(steps);
+  }
+
+  /// From each line of the metrics that has the key, its `field`.
+  std::vector<double> metrics(const char* key, const char* field) const {
+    std::istringstream lines(read_file(job_.out / "metrics.jsonl"));
+    std::vector<double> values;
+    for (std::string text; std::getline(lines, text);) {
+      if (const auto line = nlohmann::json::parse(text); line.contains(key)) {
+        values.push_back(line.at(field));
+      }
+    }
+    return values;
+  }
+
+  std::vector<double> metrics(const char* key) const { return metrics(key, key); }
+
+  Checkpoint checkpoint() const { return RunFolder(job_.out, true).read_checkpoint().value(); }
+
+  ErrorRates errors_of_saved_model() const {
+    std::ostringstream out;
+    Progress progress(out, 0);
+    const Model model = Model::read(job_.out);
+    const SpeechSet set(read_transcribed(job_.valid), model.recipe.features, progress);
+    Device device(DeviceKind::cpu);
+    const DeviceModel loaded(device, model);
+    return evaluate(set.utterances, Transcriber(loaded)(set.features)).rates;
+  }
+
+  void expect_to_overfit(const std::string& learner) {
+    job_.recipe = with_learner(tiny_recipe(), learner);
+    job_.recipe.train = {.batch_size = 5, .log_every = 20};
+    train_to(200);
+    EXPECT_THAT(metrics("valid_cer"), ElementsAre(0));
+    EXPECT_EQ(errors_of_saved_model().characters.errors(), 0);
+    EXPECT_LT(metrics("loss").back(), 0.05);
+    EXPECT_NEAR(metrics("length_ratio").back(), 1, 0.05);
+  }
+
+  TrainingJob job_;
+};
+
+TEST_F(TrainerTest, OcdLearnsATinyTask) {
+  expect_to_overfit("ocd");
+}
+
+TEST_F(TrainerTest, MleLearnsATinyTask) {
+  expect_to_overfit("mle");
+}
+
+TEST_F(TrainerTest, ARunLeavesItsFourFiles) {
+  EXPECT_THAT(train_to(2), HasSubstr("by ocd on 5 utterances"));
+  using testing::Key;
+  EXPECT_THAT(files_in(job_.out), ElementsAre(Key(kCheckpointFile), Key("config.json"),
+                                              Key("metrics.jsonl"), Key(kModelFile)));
+  EXPECT_EQ(read_file(job_.out / "config.json"), to_json_text(job_.recipe));
+}
+
+TEST_F(TrainerTest, AResumedRunIsTheUnbrokenOne) {
+  job_.recipe.train.validate_every = 3;
+  train_to(7);
+  const Checkpoint unbroken = checkpoint();
+  const std::vector<double> losses = metrics("loss");
+  const std::string model = read_file(job_.out / kModelFile);
+
+  job_.out = path("broken");
+  train_to(4);
+  resume_to(7);
+  EXPECT_EQ(checkpoint().model.weights, unbroken.model.weights);
+  EXPECT_EQ(checkpoint().moments.variances, unbroken.moments.variances);
+  EXPECT_EQ(Model::read(job_.out).weights, Model::read(write("unbroken", model)).weights);
+  EXPECT_EQ(metrics("loss"), losses);
+  EXPECT_THAT(metrics("loss", "step"), ElementsAre(1, 2, 3, 4, 5, 6, 7));
+  EXPECT_THAT(metrics("valid_wer", "step"), ElementsAre(3, 6, 7));
+}
+
+TEST_F(TrainerTest, StepsLoggedAfterTheLastCheckpointAreNotLoggedTwice) {
+  train_to(2);
+  const std::string earlier = read_file(job_.out / kCheckpointFile);
+  resume_to(4);
+  write("run" / fs::path(kCheckpointFile), earlier);
+  resume_to(5);
+  EXPECT_THAT(metrics("loss", "step"), ElementsAre(1, 2, 3, 4, 5));
+}
+
+TEST_F(TrainerTest, ResumingAFinishedRunChangesNothing) {
+  train_to(2);
+  const auto before = files_in(job_.out);
+  EXPECT_THAT(resume_to(2), HasSubstr("already reached step 2"));
+  EXPECT_EQ(files_in(job_.out), before);
+}
+
+TEST_F(TrainerTest, ResumingWithAnotherRecipeOrOtherDataIsRefused) {
+  train_to(2);
+  const auto before = files_in(job_.out);
+  job_.recipe.seed += 1;
+  EXPECT_THAT([&] { resume_to(4); }, is_refused_with("--resume", "seed"));
+  job_.recipe.seed -= 1;
+  job_.valid = write_speech("other", {"ab"});
+  EXPECT_THAT([&] { resume_to(4); }, is_refused_with("--resume", "data"));
+  EXPECT_EQ(files_in(job_.out), before);
+}
+
+TEST_F(TrainerTest, ACheckpointCutInHalfIsRefusedAndTheModelStillLoads) {
+  train_to(2);
+  const fs::path file = job_.out / kCheckpointFile;
+  const std::vector<float> weights = checkpoint().model.weights;
+  fs::resize_file(file, fs::file_size(file) / 2);
+  const auto before = files_in(job_.out);
+  EXPECT_THAT([&] { resume_to(4); }, is_refused_with(kCheckpointFile, "cut short"));
+  EXPECT_EQ(files_in(job_.out), before);
+  EXPECT_EQ(Model::read(job_.out).weights, weights);
+}
+
+TEST_F(TrainerTest, ARunIsNeverOverwritten) {
+  train_to(2);
+  const auto before = files_in(job_.out);
+  EXPECT_THAT([&] { train_to(4); }, is_refused_with("a run is already here", "--resume"));
+  EXPECT_EQ(files_in(job_.out), before);
+}
+
+TEST_F(TrainerTest, AFolderOfOtherFilesIsLeftAlone) {
+  write("run/notes.txt", "mine");
+  EXPECT_THAT([&] { train_to(2); }, is_refused_with("other files"));
+  EXPECT_THAT([&] { resume_to(2); }, is_refused_with("other files"));
+  EXPECT_THAT(files_in(job_.out), ElementsAre(testing::Pair("notes.txt", "mine")));
+}
+
+TEST_F(TrainerTest, AFolderThatIsInUseIsRefused) {
+  const RunFolder held(job_.out, false);
+  EXPECT_THAT([&] { resume_to(2); }, is_refused_with("another `ocd train`"));
+}
+
+TEST_F(TrainerTest, BadInputLeavesNoFolderBehind) {
+  job_.valid = write("valid.jsonl", R"({"audio_filepath": "missing.wav", "text": "a"})");
+  EXPECT_THAT([&] { train_to(2); }, is_refused_with("missing.wav"));
+  EXPECT_FALSE(fs::exists(job_.out));
+}
+
+TEST_F(TrainerTest, EmptyAudioEmptyTextsAndUnseenCharactersAreAllowed) {
+  job_.train = write_speech("odd", {"", "ab", ""});
+  job_.valid = write_speech("unseen", {"", "c"});
+  train_to(6);
+  EXPECT_THAT(metrics("loss"), testing::AllOf(testing::SizeIs(6), testing::Each(testing::Gt(0))));
+}
+
+TEST_F(TrainerTest, TheBestModelIsKeptWhenLaterOnesAreWorse) {
+  // The validation texts are not what is said, so learning the task does them no good.
+  job_.valid = write("valid.jsonl", R"({"audio_filepath": "train4.wav", "text": ""})");
+  job_.recipe.train.validate_every = 5;
+  train_to(100);
+  const std::vector<double> steps = metrics("best", "step");
+  const Checkpoint last = checkpoint();
+  const Candidate best = last.best.value();
+  ASSERT_LT(best.step, steps.back());
+  EXPECT_EQ(errors_of_saved_model().characters.errors(), best.character_errors);
+
+  const std::vector<float> saved = Model::read(job_.out).weights;
+  job_.out = path("shorter");
+  train_to(static_cast<int>(best.step));
+  EXPECT_EQ(saved, checkpoint().model.weights);
+}
+
+TEST_F(TrainerTest, ALossThatIsNotFiniteStopsTheRunWithItsFilesIntact) {
+  // Each update multiplies the weights by -99.
+  job_.recipe.schedule.peak = 10;
+  job_.recipe.adam.weight_decay = 10;
+  job_.recipe.train.validate_every = job_.recipe.train.checkpoint_every = 1;
+  EXPECT_THAT([&] { train_to(100); },
+              testing::ThrowsMessage<std::runtime_error>(HasSubstr("stopped being finite")));
+
+  const auto finite = testing::Each(testing::Truly([](double x) { return std::isfinite(x); }));
+  EXPECT_THAT(metrics("loss"), finite);
+  EXPECT_EQ(metrics("loss", "step").back(), checkpoint().step);
+  EXPECT_THAT(checkpoint().model.weights, finite);
+  EXPECT_THAT(Model::read(job_.out).weights, finite);
+}
+
+}  // namespace
+}  // namespace ocd::test
