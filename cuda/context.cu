@@ -13,16 +13,17 @@ __global__ void architecture_probe_kernel() {}
 Context::Context(CUstream_st* stream, cublasContext* cublas) : stream_(stream), cublas_(cublas) {
   int device = 0;
   int clusters = 0;
+  int shared_bytes = 0;
   cudaFuncAttributes probe{};
   cuda::check(cudaGetDevice(&device), "finding the current device");
   cuda::check(
-      cudaDeviceGetAttribute(&limits_.multiprocessors, cudaDevAttrMultiProcessorCount, device),
-      "counting multiprocessors");
+      cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
+      "asking about shared memory");
   cuda::check(cudaDeviceGetAttribute(&clusters, cudaDevAttrClusterLaunch, device),
               "asking about clusters");
   cuda::check(cudaFuncGetAttributes(&probe, architecture_probe_kernel),
               "looking for code built for this card");
-  limits_.clusters = clusters != 0 && probe.ptxVersion >= 90;
+  limits_ = {shared_bytes, clusters != 0 && probe.ptxVersion >= 90};
 }
 
 }  // namespace ocd

@@ -12,7 +12,9 @@
 namespace ocd::cuda {
 
 constexpr int kPortableCluster = 8;
-constexpr std::size_t kDefaultSharedBytes = std::size_t{48} * 1024;
+/// Past 48 KiB in all, a kernel must opt in. Those with dynamic memory have under 8 KiB that is
+/// static.
+constexpr std::size_t kDefaultSharedBytes = std::size_t{40} * 1024;
 
 struct Grid {
   Index blocks;

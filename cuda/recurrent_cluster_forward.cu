@@ -4,12 +4,23 @@
 namespace ocd::cuda {
 namespace {
 
-/// The recurrent weights of a warp's 8 units, held in registers as the A operands of `mma`. Each of
-/// the two operands stacks two gates; a GRU leaves the last quarter zero.
+/// The recurrent weights of a warp's 8 units, held in registers as the A operands of `mma`, in
+/// slabs of 16 columns. An operand stacks two gates. A GRU's third gate has no partner, so its
+/// operands stack two slabs instead; each is multiplied twice, and half of each product is ignored.
 template <class Policy, class Tile>
 class ForwardWeights {
   static constexpr int kGates = Policy::kGates;
   static constexpr int kSlabs = Tile::kWidth / 16;
+
+  static __device__ constexpr bool is_lone(int gate) { return kGates == 3 && gate == 2; }
+
+  /// Which half of which operand holds a slab of a gate.
+  static __device__ constexpr int half_of(int gate, int slab) {
+    return (is_lone(gate) ? slab : gate) % 2;
+  }
+  static __device__ constexpr int operand_of(int gate, int slab) {
+    return gate / 2 * kSlabs + (is_lone(gate) ? slab / 2 : slab);
+  }
 
  public:
   __device__ ForwardWeights(const ops::ForwardLoop& loop, const Place<Tile>& place) {
@@ -22,7 +33,7 @@ class ForwardWeights {
           reinterpret_cast<const Pair*>(bf16_data(weights.recurrent) + row * hidden);
 #pragma unroll
       for (int eighth = 0; eighth < 2 * kSlabs; ++eighth) {
-        operands_[gate / 2][eighth / 2][gate % 2 + eighth % 2 * 2] =
+        operands_[operand_of(gate, eighth / 2)][half_of(gate, eighth / 2) + eighth % 2 * 2] =
             8 * eighth < hidden ? pairs[4 * eighth + place.pair] : 0;
       }
       input_bias_[gate] = weights.input_bias.data[row];
@@ -46,20 +57,23 @@ class ForwardWeights {
       load_transposed(state, hidden + 16 * slab + lane);
 #pragma unroll
       for (int chain = 0; chain < 2; ++chain) {
-        mma(sums[chain][0], operands_[0][slab + chain], state[2 * chain], state[2 * chain + 1]);
-        mma(sums[chain][1], operands_[1][slab + chain], state[2 * chain], state[2 * chain + 1]);
+        mma(sums[chain][0], operands_[operand_of(0, slab + chain)], state[2 * chain],
+            state[2 * chain + 1]);
+        mma(sums[chain][1], operands_[operand_of(2, slab + chain)], state[2 * chain],
+            state[2 * chain + 1]);
       }
     }
 #pragma unroll
     for (int gate = 0; gate < kGates; ++gate) {
       for (int k = 0; k < 2; ++k) {
-        gates[k][gate] = sums[0][gate / 2][gate % 2 * 2 + k] + sums[1][gate / 2][gate % 2 * 2 + k];
+        gates[k][gate] =
+            sums[0][gate / 2][gate % 2 * 2 + k] + sums[1][gate / 2][half_of(gate, 1) * 2 + k];
       }
     }
   }
 
  private:
-  Pair operands_[2][kSlabs][4] = {};
+  Pair operands_[kGates * kSlabs / 2][4];
   float input_bias_[kGates];
   float recurrent_bias_[kGates];
 };
@@ -169,8 +183,9 @@ class Recorder {
   bool tapes_;
 };
 
-// recurrent_cluster.cuh says who owns what. A thread keeps width / 2 registers of weights. Shared
-// memory holds two copies of the cluster's hidden state, 16 bytes a unit each, and the input ring.
+// recurrent_cluster.cuh says who owns what. A thread keeps up to width / 2 registers of weights.
+// Shared memory holds two copies of the cluster's hidden state, 16 bytes a unit each, and the input
+// ring.
 //
 // The loop's only synchronisation is the mailbox. Every warp needs the whole state and adds to the
 // next one, so a message of round r + 2 follows every warp's reading of round r, as it requires.

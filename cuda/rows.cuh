@@ -18,7 +18,7 @@ struct Rows {
 };
 
 template <class Op>
-__global__ void __launch_bounds__(kRowThreads<Op>)
+__global__ void __launch_bounds__(kRowThreads<Op>, 1)
     rows_kernel(const __grid_constant__ Rows<Op> rows) {
   const Index row = Index{blockIdx.x} * (kRowThreads<Op> / Op::kTeam) + threadIdx.x / Op::kTeam;
   if (row >= rows.count) {

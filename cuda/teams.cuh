@@ -39,7 +39,12 @@ class Team {
   static constexpr int kWarps = Size / kWarp;
 
  public:
-  static __device__ int rank() { return static_cast<int>(threadIdx.x) % Size; }
+  template <int Count>
+  static __device__ std::uint8_t* scratch() {
+    static_assert(kWarps > 1, "warps that share a block would share these bytes");
+    __shared__ std::uint8_t bytes[Count];
+    return bytes;
+  }
 
   template <class F>
   __device__ void for_each(Index count, const F& f) const {
@@ -132,6 +137,8 @@ class Team {
   }
 
  private:
+  static __device__ int rank() { return static_cast<int>(threadIdx.x) % Size; }
+
   /// Shows the block a value from each thread that has a `slot` of 0 or more.
   static __device__ float* publish(int slot, float value) {
     __shared__ float slots[Size];

@@ -98,7 +98,7 @@ struct LossProblem {
                : EndToken{};
   }
 
-  Index rows() const { return logits.shape[0] * logits.shape[1]; }
+  OCD_HOST_DEVICE Index rows() const { return logits.shape[0] * logits.shape[1]; }
 
   void check() const {
     const auto [steps, batch, vocabulary] = logits.shape;
@@ -125,6 +125,7 @@ struct LossProblem {
 
 struct GeneralLoss {
   static constexpr int kTeam = 512;
+  static constexpr int kStrip = 16384;  ///< Tokens whose membership of the set is marked at a time.
 
   LossProblem problem;
 
@@ -146,7 +147,7 @@ struct GeneralLoss {
     const auto logits = problem.logits[step][sequence].data;
     const View<const Token, 1> set = problem.targets.tokens[step][sequence];
     const EndToken ending = problem.end_token(step, sequence);
-    const float held_logit = team.rank() < count ? logits[set[team.rank()]] : 0.0F;
+
     const RowSums sums = sum_row(team, logits, set, count);
     const RowTarget target(problem.options, count, sums, ending);
     team.once([&] { loss = target.loss; });
@@ -157,25 +158,23 @@ struct GeneralLoss {
     const float scale = problem.options.gradient_scale;
     const float inverse = 1 / sums.exponentials;
     const auto softmax = [&](float logit) { return exp(logit - sums.maximum) * inverse; };
-    team.sync();  // In place, every read above must come before the first write.
-    team.for_each(width, [&](int i) {
-      const float logit = logits[i];
-      gradient[i] = scale * (softmax(logit) - target.background(logit));
-    });
-    team.sync();
-    // A target's probability nears its mass, and once rounded to bf16 keeps little of the
-    // difference. So each member holds on to one target's logit. Any further targets are corrected
-    // where they lie.
-    team.for_each(count, [&](int k) {
-      gradient[set[k]] = k == team.rank()
-                             ? scale * (softmax(held_logit) - target.inside)
-                             : gradient[set[k]] - scale * (target.inside - target.outside);
-    });
-    team.once([&] {
-      if (ending.token >= 0) {
-        gradient[ending.token] = scale * (softmax(ending.logit) - target.end);
-      }
-    });
+    auto in_set = team.template scratch<kStrip>();
+    for (int first = 0; first < width; first += kStrip) {
+      const Index size = min<Index>(kStrip, width - first);
+      team.for_each(size, [&](int i) { in_set[i] = 0; });
+      team.sync();  // In place, this also puts every read above before the first write.
+      team.for_each(count, [&](int k) {
+        if (const int i = set[k] - first; i >= 0 && i < size) {
+          in_set[i] = 1;
+        }
+      });
+      team.sync();
+      team.for_each(size, [&](int i) {
+        const float logit = logits[first + i];
+        const float outside = first + i == ending.token ? target.end : target.background(logit);
+        gradient[first + i] = scale * (softmax(logit) - (in_set[i] != 0 ? target.inside : outside));
+      });
+    }
   }
 
   template <class Team>

@@ -21,7 +21,7 @@
 //   argmax(n, f)               the first i with the largest f(i)
 //   sum_columns(m, n, f, out)  out(j, sum over i < m of f(i, j)) for each j in 0..n-1
 //   for_each_part(n, f)        f(part, i) for each i, where `part` is a smaller team
-//   rank()                     the member's number, which is also its first i in a loop
+//   scratch<N>()               N bytes that a block's members share, not initialised
 //   once(f)                    f() by one member
 //   sync()                     makes the members' writes so far visible to each other
 //

@@ -12,7 +12,11 @@ namespace ocd::cpu {
 
 class Team {
  public:
-  static int rank() { return 0; }
+  template <int Size>
+  static std::uint8_t* scratch() {
+    thread_local std::uint8_t bytes[Size];
+    return bytes;
+  }
 
   template <class F>
   void for_each(Index count, const F& f) const {

@@ -27,7 +27,7 @@ class CudaError : public std::runtime_error {
 
 /// What the choice of a strategy may depend on, besides the shape.
 struct DeviceLimits {
-  int multiprocessors = 0;
+  std::int64_t shared_bytes = 0;  ///< The most shared memory that a block may have.
   bool clusters = false;  ///< The card has thread-block clusters, and the build has code for them.
 };
 

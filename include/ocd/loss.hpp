@@ -16,8 +16,9 @@ namespace ocd {
 enum class LossStrategy : std::uint8_t {
   automatic,  ///< `resident` where it fits, else `general`.
   general,    ///< Reads each row three times. Takes any shape.
-  /// Reads each row once, into registers. Rows of up to 128 KiB, or 1 MiB on Hopper. Each gradient
-  /// row must have its logits' offset from a 16-byte boundary, as it does in place.
+  /// Reads each row once, into shared memory. Rounded out to 16-byte boundaries, a row must fit in
+  /// one block's shared memory and in 128 KiB, or in 1 MiB on Hopper. Each gradient row must have
+  /// its logits' offset from such a boundary, as it does in place.
   resident,
 };
 

@@ -8,7 +8,7 @@
 #ifdef __CUDACC__
 #define OCD_HOST_DEVICE __host__ __device__ __forceinline__
 #else
-#define OCD_HOST_DEVICE inline __attribute__((always_inline))
+#define OCD_HOST_DEVICE inline
 #endif
 
 struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
