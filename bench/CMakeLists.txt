@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED)
 
-# What every benchmark program shares: device memory, checks, timing and the body of main().
+# What the kernels' benchmarks share: device memory, checks, timing and the body of main().
 add_library(ocd_bench_harness STATIC device.cpp runner.cpp tensor.cu timing.cpp)
 ocd_configure_target(ocd_bench_harness)
 target_link_libraries(ocd_bench_harness
@@ -30,3 +30,8 @@ if(CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
 else()
   message(STATUS "ocd: no cuDNN, so the recurrent benchmarks have no peer")
 endif()
+
+add_executable(step_bench step_bench.cpp)
+ocd_configure_target(step_bench)
+ocd_build_quickly(step_bench)
+target_link_libraries(step_bench PRIVATE ocd::ocd benchmark::benchmark)
