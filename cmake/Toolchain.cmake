@@ -8,6 +8,7 @@ check_language(CUDA)
 include(CMakeDependentOption)
 cmake_dependent_option(OCD_WITH_CUDA "Build the CUDA kernels" ON CMAKE_CUDA_COMPILER OFF)
 option(OCD_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+option(OCD_UNITY_BUILD "Compile the command and the tests several files at a time" ON)
 set(OCD_SANITIZERS "" CACHE STRING "Host sanitizers, such as address,undefined")
 
 if(OCD_WITH_CUDA)
@@ -37,6 +38,12 @@ option(OCD_AVX2 "Vectorise the CPU back end with AVX2 and FMA" ${OCD_HAVE_AVX2})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# For programs whose own speed does not matter, and whose files all include the same heavy headers.
+function(ocd_build_quickly target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${OCD_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 6)
+  target_compile_options(${target} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
+endfunction()
 
 function(ocd_configure_target target)
   set_target_properties(${target} PROPERTIES

@@ -23,31 +23,52 @@ struct Grid {
   std::size_t shared_bytes = 0;
 };
 
-template <class Parameters>
-void launch(const Context& context, void (*kernel)(Parameters), const Grid& grid,
-            const Parameters& parameters) {
-  if (grid.blocks == 0) {
-    return;
-  }
+/// Opts a kernel in to what its grid needs, and calls `use` with the launch's configuration.
+template <class Parameters, class Use>
+void with_configuration(const Context& context, void (*kernel)(Parameters), const Grid& grid,
+                        const Use& use) {
   ops::require(grid.blocks <= INT32_MAX, "expected under 2^31 blocks of work, found ", grid.blocks);
   if (grid.cluster > kPortableCluster) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
           "allowing large clusters");
   }
   if (grid.shared_bytes > kDefaultSharedBytes) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(grid.shared_bytes)),
+    // Always the most there is, so that no launch undoes what another thread or a graph relies on.
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, kernel), "reading a kernel's attributes");
+    check(cudaFuncSetAttribute(
+              kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+              static_cast<int>(context.limits().shared_bytes - attributes.sharedSizeBytes)),
           "reserving shared memory");
   }
   cudaLaunchAttribute cluster{.id = cudaLaunchAttributeClusterDimension};
   cluster.val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
-  const cudaLaunchConfig_t config{.gridDim = static_cast<unsigned>(grid.blocks),
-                                  .blockDim = static_cast<unsigned>(grid.threads),
-                                  .dynamicSmemBytes = grid.shared_bytes,
-                                  .stream = context.stream(),
-                                  .attrs = &cluster,
-                                  .numAttrs = grid.cluster > 1 ? 1U : 0U};
-  check(cudaLaunchKernelEx(&config, kernel, parameters), "launching a kernel");
+  use(cudaLaunchConfig_t{.gridDim = static_cast<unsigned>(grid.blocks),
+                         .blockDim = static_cast<unsigned>(grid.threads),
+                         .dynamicSmemBytes = grid.shared_bytes,
+                         .stream = context.stream(),
+                         .attrs = &cluster,
+                         .numAttrs = grid.cluster > 1 ? 1U : 0U});
+}
+
+template <class Parameters>
+void launch(const Context& context, void (*kernel)(Parameters), const Grid& grid,
+            const Parameters& parameters) {
+  if (grid.blocks > 0) {
+    with_configuration(context, kernel, grid, [&](const cudaLaunchConfig_t& configuration) {
+      check(cudaLaunchKernelEx(&configuration, kernel, parameters), "launching a kernel");
+    });
+  }
+}
+
+/// How many of the grid's clusters the card can run at once.
+template <class Parameters>
+int resident_clusters(const Context& context, void (*kernel)(Parameters), const Grid& grid) {
+  int clusters = 0;
+  with_configuration(context, kernel, grid, [&](const cudaLaunchConfig_t& configuration) {
+    check(cudaOccupancyMaxActiveClusters(&clusters, kernel, &configuration), "counting clusters");
+  });
+  return clusters;
 }
 
 }  // namespace ocd::cuda

@@ -156,11 +156,6 @@ class RowPart {
 /// NaN.
 constexpr float kLowestMaximum = -1e38F;
 
-__device__ inline float shifted_exp(float logit, float maximum) {
-  constexpr float kLog2E = 1.44269504F;
-  return fast_exp2((logit - maximum) * kLog2E);
-}
-
 /// Adds up all but the maximum, which the lanes already share.
 __device__ inline RowSums add_lanes(RowSums sums, bool soft, int lanes) {
   sums.exponentials = reduce_lanes(sums.exponentials, Sum{}, lanes);

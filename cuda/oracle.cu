@@ -80,12 +80,49 @@ __device__ EditCarry advance_group(EditWord& word, const TokenPlanes<Planes>& re
   return passed;
 }
 
+/// One lane's part of a band.
+struct Sweep {
+  int lane;  ///< Among its pair's.
+  int lanes;
+  int count;   ///< Hypothesis tokens to pass.
+  int groups;  ///< Of rows that the hypothesis reaches.
+  int kept_rows;
+  const int4* tokens;
+  EditCarry* strip_edge;  ///< For each group, the carries that one strip leaves for the next.
+
+  /// Takes the lane's word of a strip down the band. A lane with no word passes `real` as false.
+  template <int Planes>
+  __device__ void run(EditWord& word, const TokenPlanes<Planes>& reference, bool real,
+                      bool first_strip, EditWord* table) const {
+    const int my_groups = real ? groups : 0;
+    const int steps = __reduce_max_sync(kAllLanes, my_groups > 0 ? my_groups + lane : 0);
+    EditCarry passed = 0;
+    __syncwarp();  // Lanes read tokens and edge carries that other lanes wrote.
+    for (int group = -lane; group < steps - lane; ++group) {
+      EditCarry carries = __shfl_up_sync(kAllLanes, passed, 1, lanes);
+      if (group < 0 || group >= my_groups) {
+        continue;
+      }
+      if (lane == 0) {
+        carries = first_strip ? kColumnZeroCarries : strip_edge[group];
+      }
+      const int first = group * kRowGroup;
+      passed = advance_group(word, reference, tokens[group], count - first, carries,
+                             first < kept_rows ? table + first : nullptr);
+      // Lane 0 read this entry 31 steps ago, and `passed` depends on what it read.
+      if (lane == kWarp - 1) {
+        strip_edge[group] = passed;
+      }
+    }
+  }
+};
+
 // A block is one warp, which takes one pair, or two or four short ones. A lane owns a word of 32
 // columns, and runs one group of rows behind its left neighbour, who passes it the carries by
 // shuffle. So the lanes of a pair sweep an anti-diagonal of 4 x 32 tiles, all in registers.
 //
 // A reference of over 32 words takes several strips. Shared memory holds the band's hypothesis
-// tokens, and the carries that one strip leaves for the next.
+// tokens, and the carries between strips.
 template <int Planes>
 __global__ void __launch_bounds__(kWarp)
     edit_distance_wavefront_kernel(const __grid_constant__ Wavefront wavefront) {
@@ -101,7 +138,7 @@ __global__ void __launch_bounds__(kWarp)
   const ops::Reference reference(band.references, pair);
   const ops::Reference hypothesis(band.hypotheses, pair);
   const int remaining = wanted < batch ? hypothesis.length - band.first : -1;
-  const int count = ops::min(remaining, band.rows);  // Tokens to pass.
+  const int count = ops::min(remaining, band.rows);
   const int groups = remaining < 0 ? 0 : ops::min(count / kRowGroup + 1, band_groups);
 
   int4* const tokens = all_tokens + slot * band_groups;
@@ -110,36 +147,16 @@ __global__ void __launch_bounds__(kWarp)
     reinterpret_cast<Token*>(tokens)[i] = i < count ? hypothesis.tokens[band.first + i] : 0;
   }
 
+  const Sweep sweep{lane, lanes, count, groups, band.kept_rows, tokens, strip_edge};
   const int words = groups > 0 ? reference.words() : 0;
   const int most_words = __reduce_max_sync(kAllLanes, words);
   for (int strip = 0; strip < most_words; strip += kWarp) {
     const int index = strip + lane;
-    const int my_groups = index < words ? groups : 0;
-    const int steps = __reduce_max_sync(kAllLanes, my_groups > 0 ? my_groups + lane : 0);
-    const TokenPlanes<Planes> planes(reference, index);
     EditWord* const row = band.work.row[pair].data + index;
-    EditWord* const table = band.work.table[pair][index].data;
-    EditWord word = band.first > 0 && my_groups > 0 ? *row : EditWord::first();
-    EditCarry passed = 0;
-    __syncwarp();  // Lanes read tokens and edge carries that other lanes wrote.
-
-    for (int group = -lane; group < steps - lane; ++group) {
-      EditCarry carries = __shfl_up_sync(kAllLanes, passed, 1, lanes);
-      if (group < 0 || group >= my_groups) {
-        continue;
-      }
-      if (lane == 0) {
-        carries = strip == 0 ? kColumnZeroCarries : strip_edge[group];
-      }
-      const int first = group * kRowGroup;
-      passed = advance_group(word, planes, tokens[group], count - first, carries,
-                             first < band.kept_rows ? table + first : nullptr);
-      // Lane 0 read this entry 31 steps ago, and `passed` depends on what it read.
-      if (lane == kWarp - 1) {
-        strip_edge[group] = passed;
-      }
-    }
-    if (my_groups > 0) {
+    EditWord word = band.first > 0 && index < words ? *row : EditWord::first();
+    sweep.run(word, TokenPlanes<Planes>(reference, index), index < words, strip == 0,
+              band.work.table[pair][index].data);
+    if (index < words) {
       *row = word;
     }
   }

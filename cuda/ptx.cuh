@@ -3,7 +3,10 @@
 // Instructions that need sm_90 compile to a trap below it. The strategies never pick them there.
 #pragma once
 
+#include <ocd/view.hpp>
+
 #include <cstdint>
+#include <type_traits>
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
 #define OCD_HOPPER_ASM(...) __trap()
@@ -13,6 +16,15 @@
 
 namespace ocd::cuda {
 
+/// The bits of a bf16 number.
+using Bf16 = std::uint16_t;
+
+template <class T, int Rank>
+__device__ auto* bf16_data(const View<T, Rank>& view) {
+  return static_cast<std::conditional_t<std::is_const_v<T>, const Bf16, Bf16>*>(
+      view.data.address());
+}
+
 /// Two bf16 numbers, the first in the low half.
 using Pair = std::uint32_t;
 
@@ -20,6 +32,10 @@ __device__ __forceinline__ Pair pack(float first, float second) {
   Pair pair = 0;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
   return pair;
+}
+
+__device__ __forceinline__ Bf16 to_bf16(float value) {
+  return static_cast<Bf16>(pack(value, 0));
 }
 
 __device__ __forceinline__ float unpack(Pair pair, int half) {
@@ -35,8 +51,10 @@ struct FastMath {
   static __device__ __forceinline__ float sigmoid(float x) { return 0.5F * tanh(0.5F * x) + 0.5F; }
 };
 
-/// 2^x in one instruction, with results below 2^-126 flushed to 0.
-__device__ __forceinline__ float fast_exp2(float x) {
+/// exp(x - maximum), with results below 2^-126 flushed to 0.
+__device__ __forceinline__ float shifted_exp(float x, float maximum) {
+  constexpr float kLog2E = 1.44269504F;
+  x = (x - maximum) * kLog2E;
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
@@ -114,6 +132,12 @@ __device__ __forceinline__ void cluster_arrive() {
 
 __device__ __forceinline__ void cluster_wait() {
   OCD_HOPPER_ASM("barrier.cluster.wait.acquire.aligned;" :: : "memory");
+}
+
+/// "barrier.cluster": by default the arrival releases and the wait acquires, so every thread's
+/// earlier writes are visible to the whole cluster afterwards. Too slow for the inside of a loop.
+__device__ __forceinline__ void cluster_sync() {
+  OCD_HOPPER_ASM("barrier.cluster.arrive;\nbarrier.cluster.wait;" :: : "memory");
 }
 
 /// An mbarrier whose phase ends when one thread has said how many bytes to expect, and they have

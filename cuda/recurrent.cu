@@ -12,11 +12,14 @@ namespace {
 
 /// The row of kTilings that runs the layer, or none for the general strategy.
 std::optional<std::size_t> choose_tiling(const DeviceLimits& limits,
-                                         const RecurrentOptions& options, Index hidden) {
+                                         const RecurrentOptions& options,
+                                         const RecurrentShape& shape) {
+  const Index hidden = shape.hidden;
   if (options.strategy == RecurrentStrategy::general) {
     return std::nullopt;
   }
-  const bool possible = options.precision == Precision::bf16 && hidden % 8 == 0;
+  const bool possible = options.precision == Precision::bf16 && hidden % 8 == 0 &&
+                        shape.batch <= cuda::kMaxClusterBatch;
   for (std::size_t row = 0; possible && row < std::size(cuda::kTilings); ++row) {
     const auto [width, blocks] = cuda::kTilings[row];
     if (hidden <= width && (blocks == 1 || limits.clusters) &&
@@ -27,10 +30,11 @@ std::optional<std::size_t> choose_tiling(const DeviceLimits& limits,
   ops::require(options.cluster_blocks == 0, "options.cluster_blocks: no cluster of ",
                options.cluster_blocks, " blocks runs H = ", hidden,
                " at this precision on this card");
-  ops::require(options.strategy == RecurrentStrategy::automatic,
-               "options.strategy: `cluster` expects bf16 and H a multiple of 8 up to ",
-               limits.clusters ? 384 : 128, " on this card, found ",
-               ops::describe(ops::real_type(options.precision)), " and H = ", hidden);
+  ops::require(
+      options.strategy == RecurrentStrategy::automatic,
+      "options.strategy: `cluster` expects bf16, B up to 2^19 and H a multiple of 8 up to ",
+      limits.clusters ? 384 : 128, " on this card, found ",
+      ops::describe(ops::real_type(options.precision)), ", B = ", shape.batch, " and H = ", hidden);
   return std::nullopt;
 }
 
@@ -45,7 +49,7 @@ void require_aligned(const char* name, const View<const Real, 3>& view) {
 RecurrentPlan plan_recurrent(const DeviceLimits& limits, const RecurrentOptions& options,
                              const RecurrentShape& shape) {
   RecurrentPlan plan = ops::plan_general({options, shape});
-  if (const auto tiling = choose_tiling(limits, options, shape.hidden)) {
+  if (const auto tiling = choose_tiling(limits, options, shape)) {
     plan.strategy = RecurrentStrategy::cluster;
     plan.cluster_blocks = cuda::kTilings[*tiling].blocks;
   }
@@ -55,7 +59,7 @@ RecurrentPlan plan_recurrent(const DeviceLimits& limits, const RecurrentOptions&
 void recurrent_forward(const Context& context, const RecurrentOptions& options,
                        const RecurrentInputs& inputs, const RecurrentOutputs& outputs,
                        Bytes workspace) {
-  const auto tiling = choose_tiling(context.limits(), options, ops::shape_of(inputs).hidden);
+  const auto tiling = choose_tiling(context.limits(), options, ops::shape_of(inputs));
   if (tiling) {
     require_aligned("inputs.weights.recurrent", inputs.weights.recurrent);
     require_aligned("outputs.sequences", outputs.sequences);
@@ -70,7 +74,7 @@ void recurrent_forward(const Context& context, const RecurrentOptions& options,
 void recurrent_backward(const Context& context, const RecurrentOptions& options,
                         const RecurrentInputs& inputs, const RecurrentOutputGradients& from,
                         const RecurrentInputGradients& to, Bytes workspace) {
-  const auto tiling = choose_tiling(context.limits(), options, ops::shape_of(inputs).hidden);
+  const auto tiling = choose_tiling(context.limits(), options, ops::shape_of(inputs));
   if (tiling) {
     require_aligned("inputs.weights.recurrent", inputs.weights.recurrent);
     require_aligned("from.sequences", from.sequences);

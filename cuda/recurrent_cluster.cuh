@@ -31,11 +31,40 @@ struct Tile {
   }
 };
 
+struct Walk {
+  int first;
+  bool descends;
+};
+
+/// Walks through time in one array, so that a step of the loop spends one addition on each address.
 template <class T>
-__device__ auto* bf16_data(const View<T, 3>& view) {
-  using Bits = std::conditional_t<std::is_const_v<T>, const std::uint16_t, std::uint16_t>;
-  return static_cast<Bits*>(view.data.address());
-}
+class Cursor {
+ public:
+  /// The entry is `start` at time 0, and moves by `stride` each time.
+  __device__ Cursor(T* start, Index stride, Walk walk, bool exists = true)
+      : at_(start + walk.first * stride),
+        stride_(static_cast<int>(walk.descends ? -stride : stride)),
+        exists_(exists) {}
+
+  __device__ bool exists() const { return exists_; }
+
+  __device__ T* next() {
+    T* const entry = at_;
+    at_ += stride_;
+    return entry;
+  }
+
+  __device__ void put(T value) {
+    if (T* const entry = next(); exists_) {
+      *entry = value;
+    }
+  }
+
+ private:
+  T* at_;
+  int stride_;  ///< kMaxClusterBatch keeps it in range.
+  bool exists_;
+};
 
 /// One thread's place in the layer.
 template <class Tile>
@@ -88,27 +117,36 @@ struct Place {
     }
   }
 
-  /// Arrays of [T, B, D * parts * H] are sequence-major, so a fragment goes in or out transposed:
-  /// the thread has two neighbouring units of one sequence. Whether that sequence exists,
-  __device__ bool has_transposed(const ops::RecurrentLayer& layer) const {
-    return real && first_sequence + row < layer.batch;
+  /// Which way the forward loop goes, or the backward one.
+  __device__ Walk walk(const ops::RecurrentLayer& layer, bool backward) const {
+    const int first = layer.time(direction, backward ? steps - 1 : 0, steps);
+    return {first, layer.is_reverse(direction) != backward};
   }
 
-  /// and where its units are at time 0 in the first part.
-  __device__ Index transposed_offset(const ops::RecurrentLayer& layer, int parts) const {
-    return (((first_sequence + row) * layer.directions + direction) * parts) * layer.hidden +
-           (unit - row + 2 * pair);
+  /// The times that no sequence of the cluster reaches.
+  __device__ Walk padding() const { return {steps, false}; }
+
+  /// An array of [T, B, D * parts * H] is sequence-major, so a fragment goes in or out transposed:
+  /// the thread has two neighbouring units of one sequence. This walks them in the first part. A
+  /// thread that has none reads the array's first pair, and writes nothing.
+  template <class T>
+  __device__ auto transposed(const View<T, 3>& array, const ops::RecurrentLayer& layer, int parts,
+                             Walk walk) const {
+    using Entry = std::conditional_t<std::is_const_v<T>, const Pair, Pair>;
+    const bool exists = array && real && first_sequence + row < layer.batch;
+    const Index offset =
+        ((first_sequence + row) * layer.directions + direction) * parts * layer.hidden + unit -
+        row + 2 * pair;
+    return Cursor(reinterpret_cast<Entry*>(bf16_data(array) + (exists ? offset : 0)),
+                  array.strides[0] / 2, walk, exists);
   }
 
-  /// The tape keeps fragments as they are: one entry for each thread and time, so that a warp's
-  /// entries are contiguous. This is the entry at time 0,
-  __device__ Index tape_entry(const ops::RecurrentLayer& layer) const {
-    return ((blockIdx.x / Tile::kBlocks) * layer.hidden + unit) * 4 + pair;
-  }
-
-  /// and this the distance from one time to the next.
-  static __device__ Index tape_stride(const ops::RecurrentLayer& layer) {
-    return (gridDim.x / Tile::kBlocks) * layer.hidden * 4;
+  /// The tape keeps fragments as they are: one entry for each thread and time, a warp's together.
+  template <class Entry>
+  __device__ Cursor<Entry> taped(Entry* tape, const ops::RecurrentLayer& layer, Walk walk) const {
+    const Index offset = (blockIdx.x / Tile::kBlocks * layer.hidden + unit) * 4 + pair;
+    return {tape + (real ? offset : 0), gridDim.x / Tile::kBlocks * layer.hidden * 4, walk,
+            tape != nullptr && real};
   }
 };
 

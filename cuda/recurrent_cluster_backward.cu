@@ -38,8 +38,8 @@ class BackwardWeights {
         first_output_(place.unit % Slice::kUnits / kWarpUnits * Slice::kSpans * 32 +
                       4 * place.row) {
     const int hidden = static_cast<int>(loop.layer.hidden);
-    const std::uint16_t* const weights = bf16_data(loop.inputs.weights.recurrent) +
-                                         place.direction * Policy::kGates * hidden * hidden;
+    const Bf16* const weights = bf16_data(loop.inputs.weights.recurrent) +
+                                place.direction * Policy::kGates * hidden * hidden;
 #pragma unroll
     for (int span = 0; span < Slice::kSpans; ++span) {
 #pragma unroll
@@ -50,7 +50,7 @@ class BackwardWeights {
         uint2 even{};
         uint2 odd{};
         if (unit < hidden && output < hidden) {
-          const std::uint16_t* const row = weights + (gate * hidden + unit) * hidden + output;
+          const Bf16* const row = weights + (gate * hidden + unit) * hidden + output;
           even = *reinterpret_cast<const uint2*>(row);
           odd = *reinterpret_cast<const uint2*>(row + hidden);
         }
@@ -126,33 +126,26 @@ class TapeStream {
     Pair d_outputs[kPrefetchDepth][Tile::kThreads];
   };
 
-  /// A thread with nothing of its own to fetch reads the arrays' start, and its data goes unused.
-  __device__ TapeStream(Ring& ring, const ops::BackwardLoop& loop, const Place<Tile>& place)
+  __device__ TapeStream(Ring& ring, const ops::BackwardLoop& loop, const Place<Tile>& place,
+                        Walk walk)
       : ring_(ring),
-        loop_(loop),
-        place_(place),
-        entry_(place.real ? place.tape_entry(loop.layer) : 0),
-        offset_(place.has_transposed(loop.layer) ? place.transposed_offset(loop.layer, 1) : 0) {
+        steps_(place.steps),
+        saved_(place.taped(reinterpret_cast<const uint4*>(bf16_data(loop.tape.saved)), loop.layer,
+                           walk)),
+        carries_(
+            place.taped(reinterpret_cast<const float2*>(loop.tape.carries.data), loop.layer, walk)),
+        d_outputs_(place.transposed(loop.from.sequences, loop.layer, 1, walk)) {
     for (int step = 0; step < kPrefetchDepth; ++step) {
       fetch(step);
     }
   }
 
-  __device__ int time(int step) const {
-    return loop_.layer.time(place_.direction, place_.steps - 1 - step, place_.steps);
-  }
-
   __device__ void fetch(int step) {
-    if (step < place_.steps) {
+    if (step < steps_) {
       const int slot = step & (kPrefetchDepth - 1);
-      const Index at = entry_ + time(step) * Place<Tile>::tape_stride(loop_.layer);
-      copy_async(&ring_.saved[slot][threadIdx.x],
-                 reinterpret_cast<const uint4*>(bf16_data(loop_.tape.saved)) + at);
-      copy_async(&ring_.carries[slot][threadIdx.x],
-                 reinterpret_cast<const float2*>(loop_.tape.carries.data) + at);
-      copy_async(
-          &ring_.d_outputs[slot][threadIdx.x],
-          bf16_data(loop_.from.sequences) + offset_ + time(step) * loop_.tape.previous.strides[0]);
+      copy_async(&ring_.saved[slot][threadIdx.x], saved_.next());
+      copy_async(&ring_.carries[slot][threadIdx.x], carries_.next());
+      copy_async(&ring_.d_outputs[slot][threadIdx.x], d_outputs_.next());
     }
     commit_copies();
   }
@@ -172,10 +165,10 @@ class TapeStream {
 
  private:
   Ring& ring_;
-  const ops::BackwardLoop& loop_;
-  const Place<Tile>& place_;
-  Index entry_;
-  Index offset_;
+  int steps_;
+  Cursor<const uint4> saved_;
+  Cursor<const float2> carries_;
+  Cursor<const Pair> d_outputs_;
 };
 
 /// The gradients of the two sides of the thread's gates, as fragments.
@@ -183,24 +176,40 @@ template <class Policy>
 struct GateFragments {
   Pair input[Policy::kGates];
   Pair recurrent[Policy::kGates];
+};
 
-  /// `offset` is the thread's transposed place in the first gate, or negative if it has none.
-  __device__ void write(const ops::BackwardLoop& loop, Index offset, int time) const {
-    const Index at = offset + time * loop.work.d_input_gates.strides[0];
-    const auto write_side = [&](const View<Real, 3>& side, int gate, Pair fragment) {
-      fragment = transpose(fragment);
-      if (offset >= 0) {
-        *reinterpret_cast<Pair*>(bf16_data(side) + at + gate * loop.layer.hidden) = fragment;
-      }
-    };
-#pragma unroll
-    for (int gate = 0; gate < Policy::kGates; ++gate) {
-      write_side(loop.work.d_input_gates, gate, input[gate]);
-      if constexpr (Policy::kGateGradientsDiffer) {
-        write_side(loop.work.d_recurrent_gates, gate, recurrent[gate]);
-      }
+/// Writes the gates' gradients, a time for each call.
+template <class Policy>
+class GateWriter {
+ public:
+  template <class Tile>
+  __device__ GateWriter(const ops::BackwardLoop& loop, const Place<Tile>& place, Walk walk)
+      : input_(place.transposed(loop.work.d_input_gates, loop.layer, Policy::kGates, walk)),
+        recurrent_(place.transposed(loop.work.d_recurrent_gates, loop.layer, Policy::kGates, walk)),
+        gate_stride_(static_cast<int>(loop.layer.hidden) / 2) {}
+
+  __device__ void write(const GateFragments<Policy>& fragments) {
+    write_side(input_, fragments.input);
+    if constexpr (Policy::kGateGradientsDiffer) {
+      write_side(recurrent_, fragments.recurrent);
     }
   }
+
+ private:
+  __device__ void write_side(Cursor<Pair>& side, const Pair (&fragments)[Policy::kGates]) const {
+    Pair* const first = side.next();
+    Pair transposed[Policy::kGates];
+    for (int gate = 0; gate < Policy::kGates; ++gate) {
+      transposed[gate] = transpose(fragments[gate]);
+    }
+    for (int gate = 0; side.exists() && gate < Policy::kGates; ++gate) {
+      first[gate * gate_stride_] = transposed[gate];
+    }
+  }
+
+  Cursor<Pair> input_;
+  Cursor<Pair> recurrent_;
+  int gate_stride_;
 };
 
 template <class Policy, class Tile>
@@ -224,10 +233,13 @@ __global__ void __launch_bounds__(Tile::kThreads, 1)
   auto& [mailbox, d_gates, ring] = *reinterpret_cast<BackwardShared<Policy, Tile>*>(shared_memory);
 
   const Place<Tile> place(loop.layer, loop.inputs.lengths);
-  TapeStream<Policy, Tile> stream(ring, loop, place);
+  TapeStream<Policy, Tile> stream(ring, loop, place, place.walk(loop.layer, true));
   const BackwardWeights<Policy, Tile> weights(loop, place);
-  const Index gates_offset =
-      place.has_transposed(loop.layer) ? place.transposed_offset(loop.layer, Policy::kGates) : -1;
+  GateWriter<Policy> padding(loop, place, place.padding());
+  for (int time = place.steps; time < loop.layer.steps; ++time) {
+    padding.write({});
+  }
+  GateWriter<Policy> writer(loop, place, place.walk(loop.layer, true));
   float d_hidden[2];
   float d_carry[2];
   for (int k = 0; k < 2; ++k) {
@@ -237,7 +249,7 @@ __global__ void __launch_bounds__(Tile::kThreads, 1)
   mailbox.open();
 
   for (int step = 0; step < place.steps; ++step) {
-    const int time = stream.time(step);
+    const int time = loop.layer.time(place.direction, place.steps - 1 - step, place.steps);
     const bool active[2] = {time < place.lengths[0], time < place.lengths[1]};
     const Pair active_bits = (active[0] ? 0xffffU : 0) | (active[1] ? 0xffff0000U : 0);
     typename Policy::Slopes slopes[2];
@@ -267,13 +279,10 @@ __global__ void __launch_bounds__(Tile::kThreads, 1)
       d_hidden[k] = active[k] ? 0 : d_hidden[k];
       d_carry[k] = active[k] ? cells[k].carry : d_carry[k];
     }
-    fragments.write(loop, gates_offset, time);
+    writer.write(fragments);
     stream.fetch(step + kPrefetchDepth);
   }
 
-  for (int time = place.steps; time < loop.layer.steps; ++time) {
-    GateFragments<Policy>{}.write(loop, gates_offset, time);
-  }
   if (place.steps > 0) {
     weights.gather(d_hidden, mailbox.receive(place.steps - 1), place);
   }

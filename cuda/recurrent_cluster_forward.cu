@@ -86,14 +86,9 @@ class InputStream {
   using Ring = uint4[kPrefetchDepth][Tile::kThreads];
 
   __device__ InputStream(Ring& ring, const ops::ForwardLoop& loop, const Place<Tile>& place)
-      : ring_(ring), loop_(loop), place_(place) {
-    // A lane with nothing of its own to fetch repeats a valid address, and its data goes unused.
-    const ops::RecurrentLayer& layer = loop.layer;
-    const int gate = ops::min(place.lane / 8, Policy::kGates - 1);
-    const Index sequence = ops::min<Index>(place.first_sequence + place.lane % 8, layer.batch - 1);
-    source_ = bf16_data(loop.work.projected) + sequence * loop.work.projected.strides[1] +
-              (place.direction * Policy::kGates + gate) * layer.hidden +
-              (place.real ? place.unit - place.row : 0);
+      : slots_(&ring[0][threadIdx.x]),
+        steps_(place.steps),
+        source_(start(loop, place), loop.work.projected.strides[0], place.walk(loop.layer, false)) {
     for (int step = 0; step < kPrefetchDepth; ++step) {
       fetch(step);
     }
@@ -101,9 +96,8 @@ class InputStream {
 
   __device__ void fetch(int step) {
     __syncwarp();  // Other lanes have read the slot that this refills.
-    if (step < place_.steps) {
-      const int time = loop_.layer.time(place_.direction, step, place_.steps);
-      copy_async(slot(step), source_ + time * loop_.work.projected.strides[0]);
+    if (const Bf16* const source = source_.next(); step < steps_) {
+      copy_async(slot(step), source);
     }
     commit_copies();
   }
@@ -115,12 +109,23 @@ class InputStream {
   }
 
  private:
-  __device__ uint4* slot(int step) { return &ring_[step & (kPrefetchDepth - 1)][threadIdx.x]; }
+  /// A lane with nothing of its own to fetch repeats a valid address, and its data goes unused.
+  static __device__ const Bf16* start(const ops::ForwardLoop& loop, const Place<Tile>& place) {
+    const ops::RecurrentLayer& layer = loop.layer;
+    const int gate = ops::min(place.lane / 8, Policy::kGates - 1);
+    const Index sequence = ops::min<Index>(place.first_sequence + place.lane % 8, layer.batch - 1);
+    return bf16_data(loop.work.projected) + sequence * loop.work.projected.strides[1] +
+           (place.direction * Policy::kGates + gate) * layer.hidden +
+           (place.real ? place.unit - place.row : 0);
+  }
 
-  Ring& ring_;
-  const ops::ForwardLoop& loop_;
-  const Place<Tile>& place_;
-  const std::uint16_t* source_;
+  __device__ uint4* slot(int step) {
+    return slots_ + (step & (kPrefetchDepth - 1)) * Tile::kThreads;
+  }
+
+  uint4* slots_;
+  int steps_;
+  Cursor<const Bf16> source_;
 };
 
 /// Gives every block of the cluster the thread's hidden state. A unit's four lanes first pool their
@@ -142,45 +147,33 @@ __device__ void broadcast(Mailbox<Tile::kBlocks, Tile::kWidth>& mailbox, int rou
   }
 }
 
-/// Writes the outputs and the tape.
-template <class Tile>
+/// Writes the outputs and the tape, a time for each call.
 class Recorder {
  public:
-  __device__ Recorder(const ops::ForwardLoop& loop, const Place<Tile>& place)
-      : loop_(loop),
-        offset_(place.transposed_offset(loop.layer, 1)),
-        entry_(place.tape_entry(loop.layer)),
-        writes_(place.has_transposed(loop.layer)),
-        tapes_(place.real && loop.tape.previous) {}
-
-  __device__ void write_hidden(int time, Pair before, Pair after) const {
-    const Index at = offset_ + time * loop_.outputs.sequences.strides[0];
-    before = transpose(before);
-    after = transpose(after);
-    if (writes_) {
-      *reinterpret_cast<Pair*>(bf16_data(loop_.outputs.sequences) + at) = after;
-    }
-    if (writes_ && tapes_) {
-      *reinterpret_cast<Pair*>(bf16_data(loop_.tape.previous) + at) = before;
-    }
+  template <class Tile>
+  __device__ Recorder(const ops::ForwardLoop& loop, const Place<Tile>& place, Walk walk)
+      : outputs_(place.transposed(loop.outputs.sequences, loop.layer, 1, walk)),
+        previous_(place.transposed(loop.tape.previous, loop.layer, 1, walk)),
+        saved_(place.taped(reinterpret_cast<uint4*>(bf16_data(loop.tape.saved)), loop.layer, walk)),
+        carries_(place.taped(reinterpret_cast<float2*>(loop.tape.carries.data), loop.layer, walk)) {
   }
 
-  __device__ void write_cells(int time, const ops::CellStep (&next)[2], float2 carries) const {
-    if (tapes_) {
-      const Index at = entry_ + time * Place<Tile>::tape_stride(loop_.layer);
-      const auto saved = [&](int k) { return pack(next[0].saved[k], next[1].saved[k]); };
-      reinterpret_cast<uint4*>(bf16_data(loop_.tape.saved))[at] = {saved(0), saved(1), saved(2),
-                                                                   saved(3)};
-      reinterpret_cast<float2*>(loop_.tape.carries.data)[at] = carries;
-    }
+  __device__ void write_hidden(Pair before, Pair after) {
+    outputs_.put(transpose(after));
+    previous_.put(transpose(before));
+  }
+
+  __device__ void write_cells(const ops::CellStep (&next)[2], float2 carries) {
+    const auto saved = [&](int k) { return pack(next[0].saved[k], next[1].saved[k]); };
+    saved_.put({saved(0), saved(1), saved(2), saved(3)});
+    carries_.put(carries);
   }
 
  private:
-  const ops::ForwardLoop& loop_;
-  Index offset_;
-  Index entry_;
-  bool writes_;
-  bool tapes_;
+  Cursor<Pair> outputs_;
+  Cursor<Pair> previous_;
+  Cursor<uint4> saved_;
+  Cursor<float2> carries_;
 };
 
 // recurrent_cluster.cuh says who owns what. A thread keeps up to width / 2 registers of weights.
@@ -199,7 +192,11 @@ __global__ void __launch_bounds__(Tile::kThreads, 1)
   const Place<Tile> place(loop.layer, loop.inputs.lengths);
   InputStream<Policy, Tile> stream(ring, loop, place);
   const ForwardWeights<Policy, Tile> weights(loop, place);
-  const Recorder<Tile> recorder(loop, place);
+  Recorder padding(loop, place, place.padding());
+  for (int time = place.steps; time < loop.layer.steps; ++time) {
+    padding.write_hidden(0, 0);
+  }
+  Recorder recorder(loop, place, place.walk(loop.layer, false));
   const RecurrentState<const float>& initial = loop.inputs.initial;
   float carry[2];
   for (int k = 0; k < 2; ++k) {
@@ -230,17 +227,14 @@ __global__ void __launch_bounds__(Tile::kThreads, 1)
     hidden = (pack(next[0].hidden, next[1].hidden) & active_bits) | (before & ~active_bits);
     broadcast(mailbox, step + 1, place, hidden);
 
-    recorder.write_hidden(time, before & active_bits, hidden & active_bits);
-    recorder.write_cells(time, next, {carry[0], carry[1]});
+    recorder.write_hidden(before & active_bits, hidden & active_bits);
+    recorder.write_cells(next, {carry[0], carry[1]});
     for (int k = 0; k < 2; ++k) {
       carry[k] = active[k] ? next[k].carry : carry[k];
     }
     stream.fetch(step + kPrefetchDepth);
   }
 
-  for (int time = place.steps; time < loop.layer.steps; ++time) {
-    recorder.write_hidden(time, 0, 0);
-  }
   for (int k = 0; k < 2; ++k) {
     place.write_state(loop.outputs.final.hidden, k,
                       Policy::kCarryIsHidden ? carry[k] : unpack(hidden, k));

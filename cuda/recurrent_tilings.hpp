@@ -24,6 +24,8 @@ constexpr Tiling kTilings[] = {
     {192, 4}, {256, 8}, {256, 4}, {256, 16}, {384, 8}, {384, 12},
 };
 
+constexpr Index kMaxClusterBatch = 1 << 19;
+
 /// Calls `use` with the index of a row of kTilings as a compile-time constant.
 template <class Use>
 void with_tiling(std::size_t row, const Use& use) {

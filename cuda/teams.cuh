@@ -10,6 +10,13 @@ namespace ocd::cuda {
 using ops::kWarp;
 constexpr unsigned kAllLanes = ~0U;
 
+__device__ inline int lane_index() {
+  return static_cast<int>(threadIdx.x % kWarp);
+}
+__device__ inline int warp_index() {
+  return static_cast<int>(threadIdx.x / kWarp);
+}
+
 struct Sum {
   __device__ float operator()(float one, float other) const { return one + other; }
 };

@@ -11,7 +11,11 @@ ocd_configure_target(ocd_device)
 target_include_directories(ocd_device SYSTEM PRIVATE ${OCD_DNNL_INCLUDE_DIR})
 target_link_libraries(ocd_device PUBLIC OpenMP::OpenMP_CXX ${OCD_DNNL_LIBRARY})
 if(OCD_WITH_CUDA)
-  target_sources(ocd_device PRIVATE device/gpu.cpp)
+  target_sources(ocd_device PRIVATE
+    device/gpu.cpp
+    ../cuda/decoder_cluster_backward.cu
+    ../cuda/decoder_cluster_forward.cu
+    ../cuda/model_rows.cu)
   target_link_libraries(ocd_device PUBLIC ocd::kernels)
 endif()
 
@@ -38,9 +42,6 @@ add_library(ocd STATIC
 add_library(ocd::ocd ALIAS ocd)
 ocd_configure_target(ocd)
 target_link_libraries(ocd PUBLIC ocd_data ocd_device)
-if(OCD_WITH_CUDA)
-  target_sources(ocd PRIVATE ../cuda/model_rows.cu)
-endif()
 
 # The recipes become string literals, so that the command needs no files beside it.
 file(GLOB recipes CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/recipes/*.json)

@@ -5,12 +5,10 @@
 //   gemm(Gemm)                 a batch of matrix products
 //   for_each_row(rows, op)     calls op(team, row) for every row, in any order
 //   clear(Bytes)               zeroes memory
-//   split(groups, rows, work)  calls work(groups, rows) on Ranges that cover the rectangle and
-//   never
-//                              meet: one for each CPU thread, or the whole of it on a GPU
-//   longest(lengths, padded)   a bound on the lengths: exact on a CPU, `padded` on a GPU, which
-//   reads
-//                              nothing back
+//   split(groups, rows, work)  calls work(groups, rows) on disjoint Ranges that cover them all:
+//                              one for each CPU thread, or the whole rectangle on a GPU
+//   longest(lengths, padded)   a bound on the lengths: exact on a CPU, and `padded` on a GPU,
+//                              which reads nothing back
 //
 // A row operation is a copyable struct whose `kTeam` says how many GPU threads share a row: 1, a
 // warp or a block. On a CPU the team is one thread, and its loops are vectorised. The whole team

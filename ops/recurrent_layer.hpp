@@ -40,7 +40,11 @@ struct RecurrentLayer : RecurrentShape {
   /// The time that a direction reads at a step of its loop, when the loop has `count` steps.
   /// Sequences share one clock, so in reverse a short one idles until the clock reaches its end.
   OCD_HOST_DEVICE int time(Index direction, int step, int count) const {
-    return first_is_reverse || direction == 1 ? count - 1 - step : step;
+    return is_reverse(direction) ? count - 1 - step : step;
+  }
+
+  OCD_HOST_DEVICE bool is_reverse(Index direction) const {
+    return first_is_reverse || direction == 1;
   }
 };
 

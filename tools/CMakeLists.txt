@@ -10,6 +10,5 @@ add_executable(ocd_command
 set_target_properties(ocd_command PROPERTIES OUTPUT_NAME ocd)
 ocd_configure_target(ocd_command)
 target_compile_definitions(ocd_command PRIVATE OCD_VERSION="${PROJECT_VERSION}")
-# These files only read flags and print, and CLI11 takes long to optimise.
-target_compile_options(ocd_command PRIVATE -O1)
+ocd_build_quickly(ocd_command)
 target_link_libraries(ocd_command PRIVATE ocd::ocd CLI11::CLI11)

@@ -22,7 +22,7 @@ on_files() {
 write_compile_commands() {
   local nvcc
   nvcc=$(realpath "$(command -v "${CUDACXX:-nvcc}" || echo .)")
-  cmake -S . -B $build/cmake -G Ninja -DOCD_BUILD_BENCHMARKS=ON >/dev/null &&
+  cmake -S . -B $build/cmake -G Ninja -DOCD_BUILD_BENCHMARKS=ON -DOCD_UNITY_BUILD=OFF >/dev/null &&
     jq --from-file tools/lint/for_clang.jq --arg shims "$root/tools/lint" \
       --arg cuda "${nvcc%/bin/*}" --arg gcc "$("${CXX:-g++}" -print-file-name=include)" \
       $build/cmake/compile_commands.json >$build/compile_commands.json

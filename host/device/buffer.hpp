@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <memory>
 
+struct CUgraphExec_st;  // NOLINT(readability-identifier-naming): cudaGraphExec_t points to it.
+
 namespace ocd {
 
 /// Owns a block of a device's memory, aligned to 256 bytes.
@@ -21,5 +23,8 @@ class Buffer {
   std::unique_ptr<void, void (*)(void*)> data_{nullptr, nullptr};
   std::size_t size_ = 0;
 };
+
+/// Work that a GPU has captured, or nothing yet.
+using Graph = std::shared_ptr<CUgraphExec_st>;
 
 }  // namespace ocd

@@ -8,6 +8,7 @@
 #include "ops/recurrent_layer.hpp"
 
 #if OCD_WITH_CUDA
+#include "cuda/decoder_cluster.hpp"
 #include "host/device/gpu.hpp"
 #endif
 
@@ -98,8 +99,8 @@ void Device::reserve_feed([[maybe_unused]] std::size_t bytes) {
   OCD_GPU_OR_CPU(gpu_->reserve_feed(bytes), void());
 }
 
-void Device::replay([[maybe_unused]] std::uint64_t key, const std::function<void()>& work) {
-  OCD_GPU_OR_CPU(gpu_->replay(key, work), work());
+void Device::replay([[maybe_unused]] Graph& graph, const std::function<void()>& work) {
+  OCD_GPU_OR_CPU(gpu_->replay(graph, work), work());
 }
 
 Index Device::padded(Index extent) const {
@@ -113,6 +114,17 @@ void Device::gemm(const ops::Gemm& gemm) {
 
 void Device::clear(Bytes bytes) {
   OCD_GPU_OR_CPU(backend().clear(bytes), cpu::Backend::clear(bytes));
+}
+
+bool Device::fused_decoder_forward([[maybe_unused]] const ops::DecoderLoop& loop,
+                                   [[maybe_unused]] const ops::Chooser& chooser) {
+  return OCD_GPU_OR_CPU(cuda::cluster_decoder_forward(context(), loop, chooser), false);
+}
+
+bool Device::fused_decoder_backward([[maybe_unused]] const ops::DecoderLoop& loop,
+                                    [[maybe_unused]] View<const std::int32_t, 1> steps,
+                                    [[maybe_unused]] const ops::DecoderLoopGradients& to) {
+  return OCD_GPU_OR_CPU(cuda::cluster_decoder_backward(context(), loop, steps, to), false);
 }
 
 Index Device::longest(const View<const std::int32_t, 1>& lengths, Index padded) const {

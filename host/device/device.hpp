@@ -30,6 +30,12 @@ enum class DeviceKind : std::uint8_t { cpu, cuda };
 
 class Gpu;
 
+namespace ops {
+struct Chooser;
+struct DecoderLoop;
+struct DecoderLoopGradients;
+}  // namespace ops
+
 /// Work runs in the order it is given. A Device is also a back end in the sense of
 /// ops/primitives.hpp.
 class Device {
@@ -66,9 +72,9 @@ class Device {
   void feed(Bytes to, const std::function<void(Bytes)>& fill);
   void reserve_feed(std::size_t bytes);
 
-  /// Does `work`, which must enqueue the same operations whenever it has the same key. A GPU
-  /// captures it in a graph the first time, and from then on launches the graph without calling it.
-  void replay(std::uint64_t key, const std::function<void()>& work);
+  /// Does `work`. A GPU captures it in `graph` the first time, and from then on launches the graph
+  /// without calling it.
+  void replay(Graph& graph, const std::function<void()>& work);
 
   /// How far to pad an extent of a batch. A GPU has a graph for each shape, so it rounds up to one
   /// of four sizes an octave. The CPU does not pad.
@@ -114,6 +120,13 @@ class Device {
                         View<float, 3> costs);
   void softmax_kl(const LossOptions& options, View<const Real, 3> logits, const TargetSets& targets,
                   const LossOutputs& outputs);
+
+  // The decoder's loops as persistent kernels. Each returns false, having done nothing, unless it
+  // fits.
+
+  bool fused_decoder_forward(const ops::DecoderLoop& loop, const ops::Chooser& chooser);
+  bool fused_decoder_backward(const ops::DecoderLoop& loop, View<const std::int32_t, 1> steps,
+                              const ops::DecoderLoopGradients& to);
 
 #if OCD_WITH_CUDA
   /// Only for a GPU.

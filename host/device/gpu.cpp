@@ -100,7 +100,7 @@ void Gpu::feed(Bytes to, const std::function<void(Bytes)>& fill) {
   check(cudaEventRecord(staging.copied.get(), stream_.get()), "recording an event");
 }
 
-Gpu::Graph Gpu::capture(const std::function<void()>& work) {
+Graph Gpu::capture(const std::function<void()>& work) {
   cudaGraph_t captured = nullptr;
   check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal),
         "starting a capture");
@@ -115,11 +115,10 @@ Gpu::Graph Gpu::capture(const std::function<void()>& work) {
   const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
   cudaGraphExec_t executable = nullptr;
   check(cudaGraphInstantiate(&executable, graph.get()), "instantiating a graph");
-  return Graph(executable);
+  return {executable, cudaGraphExecDestroy};
 }
 
-void Gpu::replay(std::uint64_t key, const std::function<void()>& work) {
-  Graph& graph = graphs_[key];
+void Gpu::replay(Graph& graph, const std::function<void()>& work) {
   if (!graph) {
     graph = capture(work);
   }

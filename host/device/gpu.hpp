@@ -1,4 +1,4 @@
-// One GPU's stream, cuBLAS handle, graphs and staging memory. Device says what each call does.
+// One GPU's stream, cuBLAS handle and staging memory. Device says what each call does.
 #pragma once
 
 #include <cublas_v2.h>
@@ -7,7 +7,6 @@
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -35,7 +34,7 @@ class Gpu {
   void synchronize();
   void reserve_feed(std::size_t bytes);
   void feed(Bytes to, const std::function<void(Bytes)>& fill);
-  void replay(std::uint64_t key, const std::function<void()>& work);
+  void replay(Graph& graph, const std::function<void()>& work);
 
  private:
   template <class Handle, auto Destroy>
@@ -43,7 +42,6 @@ class Gpu {
                                 std::integral_constant<decltype(Destroy), Destroy>>;
   using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
   using Cublas = Owned<cublasHandle_t, cublasDestroy>;
-  using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
   struct Staging {
     Buffer pinned;
@@ -60,7 +58,6 @@ class Gpu {
   cuda::Backend backend_;
   std::array<Staging, 3> staging_;
   std::size_t feeds_ = 0;
-  std::map<std::uint64_t, Graph> graphs_;
 };
 
 }  // namespace ocd

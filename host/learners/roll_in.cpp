@@ -15,6 +15,9 @@ Index roll_in(Device& device, Policy& policy, const ops::Chooser& chooser,
   device.clear(ops::bytes_of(trajectory.actions));
   device.for_each_row(batch, ops::StartTrajectory{trajectory, caps});
   policy.start();
+  if (expert == nullptr && policy.take_all_steps(chooser)) {
+    return trajectory.capacity();
+  }
 
   device.split(1, batch, [&](ops::Range /*group*/, ops::Range rows) {
     const View<const std::int32_t, 1> steps = ops::slice(trajectory.steps, 0, rows);

@@ -22,7 +22,8 @@ View<T, 2> steps_of(const View<T, 3>& history, Index first, Index count) {
 }  // namespace
 
 Decoder::Decoder(ParameterTable& table, const DecoderOptions& options, Index value_width,
-                 Index vocabulary) {
+                 Index vocabulary, bool general_only)
+    : general_only_(general_only) {
   const Index gates = Index{ops::Lstm::kGates} * options.hidden;
   const Index state = value_width + options.hidden;
   const Index width = options.attention_width;
@@ -50,17 +51,23 @@ Decoder::Pass::Pass(ops::Arena& arena, const Decoder& decoder, const PassContext
   const Index vocabulary = decoder.output_.shape[0];
   const Index kept = context.trains ? capacity : 1;
   keys_ = arena.take(type, {batch, frames, width});
-  table_ = arena.take<float>({vocabulary, gates});
+  loop_.table = arena.take<float>({vocabulary, gates});
   products_ = arena.take<float>({batch, gates});
   energies_ = arena.take<float>({batch, frames, width});
-  states_ = arena.take(type, {kept + 1, batch, state});
-  carries_ = arena.take<float>({kept + 1, batch, hidden});
-  weights_ = arena.take<float>({kept + 1, batch, frames});
-  saved_ = arena.take(type, {kept, batch, gates});
-  queries_ = arena.take<float>({kept, batch, width});
-  scores_ = arena.take(type, {kept, batch, vocabulary});
+  loop_.states = arena.take(type, {kept + 1, batch, state});
+  loop_.carries = arena.take<float>({kept + 1, batch, hidden});
+  loop_.weights = arena.take<float>({kept + 1, batch, frames});
+  loop_.saved = arena.take(type, {kept, batch, gates});
+  loop_.queries = arena.take<float>({kept, batch, width});
+  loop_.scores = arena.take(type, {kept, batch, vocabulary});
   const float* const master = context.weights.master();
-  memory_ = {keys_, values, lengths, decoder.scorer_.in(master).data, decoder.filter_.in(master)};
+  loop_.memory = {keys_, values, lengths, decoder.scorer_.in(master).data,
+                  decoder.filter_.in(master)};
+  loop_.recurrent = matrix(decoder.recurrent_);
+  loop_.query = matrix(decoder.query_);
+  loop_.output = matrix(decoder.output_);
+  loop_.bias = decoder.bias_.in(master).data;
+  loop_.keeps_history = context.trains;
   if (context.trains) {
     take_backward_memory(arena, capacity);
   }
@@ -71,15 +78,17 @@ void Decoder::Pass::take_backward_memory(ops::Arena& arena, Index capacity) {
   const auto [batch, frames, width] = keys_.shape;
   const auto [gates, embedding] = decoder_.input_.shape;
   const Index taps = decoder_.filter_.shape[0];
-  d_attention_ = {arena.take<float>(keys_.shape), arena.take<float>({batch, width}),
-                  arena.take<float>({batch, taps, width}), arena.take<float>({batch, frames})};
-  d_carries_ = arena.take<float>({batch, carries_.shape[2]});
+  d_.keys = arena.take<float>(keys_.shape);
+  d_.scorer = arena.take<float>({batch * frames, width});
+  d_.filter = arena.take<float>({batch * frames, taps * width});
+  d_.scratch = arena.take<float>({capacity, batch, frames});
+  d_carries_ = arena.take<float>({batch, loop_.carries.shape[2]});
   d_energies_ = arena.take<float>(keys_.shape);
-  d_states_ = arena.take<float>({capacity, batch, states_.shape[2]});
-  d_gates_ = arena.take(type, saved_.shape);
-  d_queries_ = arena.take(type, queries_.shape);
+  d_.states = arena.take<float>({capacity, batch, loop_.states.shape[2]});
+  d_.gates = arena.take(type, loop_.saved.shape);
+  d_.queries = arena.take(type, loop_.queries.shape);
   d_keys_ = arena.take(type, keys_.shape);
-  d_values_ = arena.take<float>(memory_.values.shape);
+  d_values_ = arena.take<float>(loop_.memory.values.shape);
   embedded_ = arena.take(type, {capacity * batch, embedding});
   d_embedded_ = arena.take<float>(embedded_.shape);
   partials_ = ops::take_column_partials(arena, std::max(gates, (taps + 1) * width));
@@ -87,93 +96,107 @@ void Decoder::Pass::take_backward_memory(ops::Arena& arena, Index capacity) {
 
 void Decoder::Pass::start() {
   Device& device = context_.device;
-  device.gemm({flatten(keys_), flatten(memory_.values), matrix(decoder_.key_).transposed()});
-  device.gemm({table_, matrix(decoder_.embedding_), matrix(decoder_.input_).transposed()});
+  device.gemm({flatten(keys_), flatten(loop_.memory.values), matrix(decoder_.key_).transposed()});
+  device.gemm({loop_.table, matrix(decoder_.embedding_), matrix(decoder_.input_).transposed()});
   // Steps that a sequence never takes are multiplied by a zero gradient, so they must be finite.
-  device.clear(ops::bytes_of(states_));
-  device.clear(ops::bytes_of(weights_));
-  device.clear(ops::bytes_of(carries_[0]));
-  device.for_each_row(weights_.shape[1], ops::StartAttention{weights_[0]});
+  device.clear(ops::bytes_of(loop_.states));
+  device.clear(ops::bytes_of(loop_.weights));
+  device.clear(ops::bytes_of(loop_.carries[0]));
+  device.for_each_row(loop_.weights.shape[1], ops::StartAttention{loop_.weights[0]});
 }
 
 ops::AttentionStep Decoder::Pass::attention(const ops::DecoderStep& at) const {
-  return {memory_,
+  return {loop_.memory,
           at,
-          of_step(queries_, at.number),
-          of_step(weights_, at.number),
-          of_step(weights_, at.number + 1),
+          of_step(loop_.queries, at.number),
+          of_step(loop_.weights, at.number),
+          of_step(loop_.weights, at.number + 1),
           energies_};
 }
 
 View<const Real, 2> Decoder::Pass::step(const ops::Trajectory& trajectory,
                                         const ops::DecoderStep& at) {
   Device& device = context_.device;
-  const View<Real, 2> last = of_step(states_, at.number);
-  const View<Real, 2> next = of_step(states_, at.number + 1);
-  const View<Real, 2> scores = of_step(scores_, at.number);
-  device.gemm(
-      {rows_of(products_, at), rows_of(last, at), matrix(decoder_.recurrent_).transposed()});
-  device.for_each_row(
-      at.rows.count,
-      ops::DecoderCellForward{at, trajectory.actions[at.number], table_,
-                              decoder_.bias_.in(context_.weights.master()).data, products_,
-                              of_step(carries_, at.number), of_step(carries_, at.number + 1),
-                              hidden_of(next), of_step(saved_, at.number)});
-  device.gemm({rows_of(of_step(queries_, at.number), at), rows_of(hidden_of(next), at),
-               matrix(decoder_.query_).transposed()});
+  const View<Real, 2> last = of_step(loop_.states, at.number);
+  const View<Real, 2> next = of_step(loop_.states, at.number + 1);
+  const View<Real, 2> scores = of_step(loop_.scores, at.number);
+  device.gemm({rows_of(products_, at), rows_of(last, at), loop_.recurrent.transposed()});
+  device.for_each_row(at.rows.count,
+                      ops::DecoderCellForward{
+                          at, trajectory.actions[at.number], loop_.table, loop_.bias, products_,
+                          of_step(loop_.carries, at.number), of_step(loop_.carries, at.number + 1),
+                          hidden_of(next), of_step(loop_.saved, at.number)});
+  device.gemm({rows_of(of_step(loop_.queries, at.number), at), rows_of(hidden_of(next), at),
+               loop_.query.transposed()});
   device.for_each_row(at.rows.count, ops::AttentionForward{attention(at), context_of(next)});
-  device.gemm({rows_of(scores, at), rows_of(next, at), matrix(decoder_.output_).transposed()});
+  device.gemm({rows_of(scores, at), rows_of(next, at), loop_.output.transposed()});
   return scores;
 }
 
-void Decoder::Pass::step_backward(const ops::DecoderStep& at) {
+bool Decoder::Pass::take_all_steps(const ops::Chooser& chooser) {
+  return !decoder_.general_only_ && context_.device.fused_decoder_forward(loop_, chooser);
+}
+
+void Decoder::Pass::step_backward(const ops::DecoderStep& at, const ops::AttentionGradients& sums) {
   Device& device = context_.device;
-  const View<float, 2> d_next = d_states_[at.number];
-  const View<Real, 2> d_queries = d_queries_[at.number];
-  const View<Real, 2> d_gates = d_gates_[at.number];
+  const View<float, 2> d_next = d_.states[at.number];
+  const View<Real, 2> d_queries = d_.queries[at.number];
+  const View<Real, 2> d_gates = d_.gates[at.number];
+  device.for_each_row(at.rows.count, ops::AttentionBackward{attention(at), sums, context_of(d_next),
+                                                            d_queries, d_energies_});
+  device.gemm({rows_of(hidden_of(d_next), at), rows_of(d_queries, at), loop_.query, true});
   device.for_each_row(at.rows.count,
-                      ops::AttentionBackward{attention(at), d_attention_, context_of(d_next),
-                                             d_queries, d_energies_});
-  device.gemm(
-      {rows_of(hidden_of(d_next), at), rows_of(d_queries, at), matrix(decoder_.query_), true});
-  device.for_each_row(at.rows.count,
-                      ops::DecoderCellBackward{at, saved_[at.number], carries_[at.number],
+                      ops::DecoderCellBackward{at, loop_.saved[at.number], loop_.carries[at.number],
                                                hidden_of(d_next), d_carries_, d_gates});
   if (at.number > 0) {
-    device.gemm({rows_of(d_states_[at.number - 1], at), rows_of(d_gates, at),
-                 matrix(decoder_.recurrent_), true});
+    device.gemm(
+        {rows_of(d_.states[at.number - 1], at), rows_of(d_gates, at), loop_.recurrent, true});
   }
+}
+
+void Decoder::Pass::general_backward_loop(const ops::Trajectory& trajectory, Index steps) {
+  Device& device = context_.device;
+  const auto [batch, frames, width] = keys_.shape;
+  const ops::AttentionGradients sums{d_.keys,
+                                     d_.scorer.slice(0, 0, batch),
+                                     {d_.filter.data, {batch, decoder_.filter_.shape[0], width}},
+                                     d_.scratch[0]};
+  for (const Bytes bytes :
+       {ops::bytes_of(sums.keys), ops::bytes_of(sums.scorer), ops::bytes_of(sums.filter),
+        ops::bytes_of(sums.weights), ops::bytes_of(d_carries_)}) {
+    device.clear(bytes);
+  }
+  device.split(1, batch, [&](ops::Range /*group*/, ops::Range rows) {
+    for (int number = static_cast<int>(steps) - 1; number >= 0; --number) {
+      step_backward({trajectory.steps, number, rows}, sums);
+    }
+  });
 }
 
 View<const float, 3> Decoder::Pass::backward(const ops::Trajectory& trajectory, Index steps,
                                              float* gradient) {
   Device& device = context_.device;
-  const View<Real, 2> d_scores = steps_of(scores_, 0, steps);
-  device.gemm({decoder_.output_.in(gradient), d_scores.transposed(), steps_of(states_, 1, steps)});
-  device.gemm({steps_of(d_states_, 0, steps), d_scores, matrix(decoder_.output_)});
-
-  for (const Bytes sums : {ops::bytes_of(d_attention_.keys), ops::bytes_of(d_attention_.scorer),
-                           ops::bytes_of(d_attention_.filter), ops::bytes_of(d_attention_.weights),
-                           ops::bytes_of(d_carries_)}) {
-    device.clear(sums);
+  const View<Real, 2> d_scores = steps_of(loop_.scores, 0, steps);
+  device.gemm(
+      {decoder_.output_.in(gradient), d_scores.transposed(), steps_of(loop_.states, 1, steps)});
+  device.gemm({steps_of(d_.states, 0, steps), d_scores, loop_.output});
+  const bool fused =
+      !decoder_.general_only_ && device.fused_decoder_backward(loop_, trajectory.steps, d_);
+  if (!fused) {
+    general_backward_loop(trajectory, steps);
   }
-  device.split(1, states_.shape[1], [&](ops::Range /*group*/, ops::Range rows) {
-    for (int number = static_cast<int>(steps) - 1; number >= 0; --number) {
-      step_backward({trajectory.steps, number, rows});
-    }
-  });
   cell_gradients(trajectory, steps, gradient);
-  attention_gradients(steps, gradient);
+  attention_gradients(steps, fused ? d_.scorer.shape[0] : keys_.shape[0], gradient);
   return d_values_;
 }
 
 void Decoder::Pass::cell_gradients(const ops::Trajectory& trajectory, Index steps,
                                    float* gradient) {
   Device& device = context_.device;
-  const View<Real, 2> d_gates = steps_of(d_gates_, 0, steps);
+  const View<Real, 2> d_gates = steps_of(d_.gates, 0, steps);
   const Index rows = d_gates.shape[0];
   device.gemm(
-      {decoder_.recurrent_.in(gradient), d_gates.transposed(), steps_of(states_, 0, steps)});
+      {decoder_.recurrent_.in(gradient), d_gates.transposed(), steps_of(loop_.states, 0, steps)});
   ops::sum_columns(device, d_gates, decoder_.bias_.in(gradient).data, partials_);
 
   const Token* const tokens = trajectory.actions.data;
@@ -186,21 +209,22 @@ void Decoder::Pass::cell_gradients(const ops::Trajectory& trajectory, Index step
                       ops::ScatterEmbeddings{tokens, d_embedded, decoder_.embedding_.in(gradient)});
 }
 
-void Decoder::Pass::attention_gradients(Index steps, float* gradient) {
+void Decoder::Pass::attention_gradients(Index steps, Index summed_rows, float* gradient) {
   Device& device = context_.device;
-  device.gemm({decoder_.query_.in(gradient), steps_of(d_queries_, 0, steps).transposed(),
-               hidden_of(steps_of(states_, 1, steps))});
-  const auto [batch, taps, width] = d_attention_.filter.shape;
-  ops::sum_columns(device, d_attention_.scorer, decoder_.scorer_.in(gradient).data, partials_);
-  ops::sum_columns(device, {d_attention_.filter.data, {batch, taps * width}},
-                   decoder_.filter_.in(gradient).data, partials_);
+  device.gemm({decoder_.query_.in(gradient), steps_of(d_.queries, 0, steps).transposed(),
+               hidden_of(steps_of(loop_.states, 1, steps))});
+  ops::sum_columns(device, d_.scorer.slice(0, 0, summed_rows), decoder_.scorer_.in(gradient).data,
+                   partials_);
+  ops::sum_columns(device, d_.filter.slice(0, 0, summed_rows), decoder_.filter_.in(gradient).data,
+                   partials_);
 
   // For each sequence, the values' gradient is weights' * d_contexts, summed over its steps.
-  device.gemm({d_values_, weights_.slice(0, 1, steps).transposed().transposed(1, 2),
-               context_of(d_states_.slice(0, 0, steps)).transposed()});
-  ops::copy_rows(device, {d_attention_.keys, d_keys_});
+  device.gemm({d_values_, loop_.weights.slice(0, 1, steps).transposed().transposed(1, 2),
+               context_of(d_.states.slice(0, 0, steps)).transposed()});
+  ops::copy_rows(device, {d_.keys, d_keys_});
   device.gemm({flatten(d_values_), flatten(d_keys_), matrix(decoder_.key_), true});
-  device.gemm({decoder_.key_.in(gradient), flatten(d_keys_).transposed(), flatten(memory_.values)});
+  device.gemm(
+      {decoder_.key_.in(gradient), flatten(d_keys_).transposed(), flatten(loop_.memory.values)});
 }
 
 }  // namespace ocd

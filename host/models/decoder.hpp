@@ -8,7 +8,8 @@
 #pragma once
 
 #include "host/models/pass.hpp"
-#include "ops/model/attention.hpp"
+#include "ops/model/decoder_loop.hpp"
+#include "ops/model/roll_in.hpp"
 
 namespace ocd {
 
@@ -26,10 +27,11 @@ class Decoder {
  public:
   class Pass;
 
-  Decoder(ParameterTable& table, const DecoderOptions& options, Index value_width,
-          Index vocabulary);
+  Decoder(ParameterTable& table, const DecoderOptions& options, Index value_width, Index vocabulary,
+          bool general_only);
 
  private:
+  bool general_only_;
   Parameter<2> embedding_;
   Parameter<2> input_;
   Parameter<2> recurrent_;
@@ -49,10 +51,11 @@ class Decoder::Pass {
   Pass(ops::Arena& arena, const Decoder& decoder, const PassContext& context,
        View<const Real, 3> values, View<const std::int32_t, 1> lengths, Index capacity);
 
-  /// These four are those of Policy. `backward` also returns the gradient of the values.
+  /// These five are those of Policy. `backward` also returns the gradient of the values.
   void start();
   View<const Real, 2> step(const ops::Trajectory& trajectory, const ops::DecoderStep& at);
-  View<Real, 3> scores() const { return scores_; }
+  bool take_all_steps(const ops::Chooser& chooser);
+  View<Real, 3> scores() const { return loop_.scores; }
   View<const float, 3> backward(const ops::Trajectory& trajectory, Index steps, float* gradient);
 
  private:
@@ -64,12 +67,12 @@ class Decoder::Pass {
 
   template <class T, int Rank>
   View<T, Rank> context_of(const View<T, Rank>& state) const {
-    return state.slice(Rank - 1, 0, memory_.values.shape[2]);
+    return state.slice(Rank - 1, 0, loop_.memory.values.shape[2]);
   }
 
   template <class T, int Rank>
   View<T, Rank> hidden_of(const View<T, Rank>& state) const {
-    return state.slice(Rank - 1, memory_.values.shape[2], carries_.shape[2]);
+    return state.slice(Rank - 1, loop_.memory.values.shape[2], loop_.carries.shape[2]);
   }
 
   View<const Real, 2> matrix(const Parameter<2>& parameter) const {
@@ -78,32 +81,22 @@ class Decoder::Pass {
 
   ops::AttentionStep attention(const ops::DecoderStep& at) const;
   void take_backward_memory(ops::Arena& arena, Index capacity);
-  void step_backward(const ops::DecoderStep& at);
+  void step_backward(const ops::DecoderStep& at, const ops::AttentionGradients& sums);
+  void general_backward_loop(const ops::Trajectory& trajectory, Index steps);
   void cell_gradients(const ops::Trajectory& trajectory, Index steps, float* gradient);
-  void attention_gradients(Index steps, float* gradient);
+  void attention_gradients(Index steps, Index summed_rows, float* gradient);
 
   const Decoder& decoder_;
   PassContext context_;
-  ops::AttentionMemory memory_;
+  ops::DecoderLoop loop_{};
+  ops::DecoderLoopGradients d_;
   View<Real, 3> keys_;
-  View<float, 2> table_;
+  // The general loops' own.
   View<float, 2> products_;
   View<float, 3> energies_;
-  // Entry s of these three is what step s starts from,
-  View<Real, 3> states_;
-  View<float, 3> carries_;
-  View<float, 3> weights_;
-  // and of these three what it works out.
-  View<Real, 3> saved_;
-  View<float, 3> queries_;
-  View<Real, 3> scores_;
-
-  ops::AttentionGradients d_attention_;
   View<float, 2> d_carries_;
   View<float, 3> d_energies_;
-  View<float, 3> d_states_;  ///< Entry s is for what step s leaves.
-  View<Real, 3> d_gates_;
-  View<Real, 3> d_queries_;
+  // For the gradients after the loop.
   View<Real, 3> d_keys_;
   View<float, 3> d_values_;
   View<Real, 2> embedded_;

@@ -2,7 +2,7 @@
 
 #include <ocd/view.hpp>
 
-#include "ops/model/trajectory.hpp"
+#include "ops/model/roll_in.hpp"
 
 namespace ocd {
 
@@ -22,6 +22,9 @@ class Policy {
   /// Steps come in order for each row, but separate rows may run on separate threads.
   virtual View<const Real, 2> step(const ops::Trajectory& trajectory,
                                    const ops::DecoderStep& at) = 0;
+
+  /// Takes all the steps at once, if the model has a fused way that fits. Says whether it did.
+  virtual bool take_all_steps(const ops::Chooser& /*chooser*/) { return false; }
 
   /// The [S, B, V] scores of a training pass. The loss replaces them by their gradient.
   virtual View<Real, 3> scores() const = 0;

@@ -23,7 +23,7 @@ ops::StackFrames plan_stacking(ops::Arena& arena, const RecogniserOptions& optio
 Recogniser::Recogniser(const RecogniserOptions& options, Index bins, Index vocabulary)
     : options_(options),
       encoder_(parameters_, options.encoder, options.stack * bins, options.general_only),
-      decoder_(parameters_, options.decoder, encoder_.width(), vocabulary) {}
+      decoder_(parameters_, options.decoder, encoder_.width(), vocabulary, options.general_only) {}
 
 Recogniser::Pass::Pass(ops::Arena& arena, const Recogniser& model, const PassContext& context,
                        const Speech& speech, Index capacity)

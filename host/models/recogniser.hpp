@@ -48,6 +48,9 @@ class Recogniser::Pass final : public Policy {
   View<const Real, 2> step(const ops::Trajectory& trajectory, const ops::DecoderStep& at) override {
     return decoder_.step(trajectory, at);
   }
+  bool take_all_steps(const ops::Chooser& chooser) override {
+    return decoder_.take_all_steps(chooser);
+  }
   View<Real, 3> scores() const override { return decoder_.scores(); }
   void backward(const ops::Trajectory& trajectory, Index steps, float* gradient) override {
     encoder_.backward(decoder_.backward(trajectory, steps, gradient), gradient);

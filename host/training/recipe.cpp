@@ -23,6 +23,21 @@ constexpr BuiltInRecipe kBuiltInRecipes[] = {
 
 using Values = std::map<std::string, Json>;
 
+/// A run's config.json spells out its roll-in and target. Changing only the name there would
+/// otherwise train the old learner under the new one's name.
+void require_consistent_learner(const Recipe& recipe) {
+  const auto matches = [&](const LearnerPreset& preset) {
+    return preset.roll_in == recipe.learner.roll_in && preset.target == recipe.learner.target;
+  };
+  const auto* named = std::ranges::find(kLearnerPresets, recipe.learner_name, &LearnerPreset::name);
+  const auto* meant = std::ranges::find_if(kLearnerPresets, matches);
+  if (!matches(*named) && meant != kLearnerPresets.end()) {
+    throw InputError("learner.name is ", named->name,
+                     ", but learner.roll_in and learner.target make it ", meant->name,
+                     "; remove those two keys, or change the name");
+  }
+}
+
 /// Keys are applied in the table's order, so the order in which they were written never matters.
 void apply(Values values, Recipe& recipe) {
   for (const Setting& setting : settings_of(recipe)) {
@@ -34,6 +49,14 @@ void apply(Values values, Recipe& recipe) {
     throw InputError("unknown key \"", values.begin()->first,
                      "\"; `ocd train --help` lists the keys");
   }
+  require_consistent_learner(recipe);
+}
+
+bool is_group(const std::string& name) {
+  Recipe any;
+  return std::ranges::any_of(settings_of(any), [&](const Setting& setting) {
+    return setting.key.starts_with(name + '.');
+  });
 }
 
 Json parse_object(std::string_view text) {
@@ -77,7 +100,7 @@ Recipe parse_recipe(std::string_view json) {
   const Json object = parse_object(json);
   Values values;
   for (const auto& [key, value] : object.items()) {
-    if (!value.is_object()) {
+    if (!value.is_object() || (value.empty() && !is_group(key))) {
       values[key] = value;
       continue;
     }

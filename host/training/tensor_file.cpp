@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "host/common/files.hpp"
@@ -62,6 +63,9 @@ TensorFile TensorFile::parse(std::string_view bytes) {
     tensor.values.resize((last - first) / sizeof(float));
     std::ranges::copy(data.substr(first, last - first),
                       reinterpret_cast<char*>(tensor.values.data()));
+    if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) {
+      throw InputError("it is damaged: tensor ", name, " holds a value that is not finite");
+    }
   }
   return file;
 }

@@ -73,7 +73,7 @@ void Updater::update(Index number) {
                   {static_cast<std::uint32_t>(recipe.seed), static_cast<std::uint32_t>(number),
                    recipe.schedule.at(number), recipe.learner.beta_at(number)});
 
-  device.replay(shape.frames << 32 | shape.reference_length, [&] {
+  device.replay(graphs_[{shape.frames, shape.reference_length}], [&] {
     auto* const tally = static_cast<ops::Tally*>(tally_.data());
     step.lesson.learn(step.pass, step.task, step.noise, step.batch.caps, optimizer_.gradient(),
                       tally);

@@ -2,6 +2,9 @@
 // reads nothing back.
 #pragma once
 
+#include <map>
+#include <utility>
+
 #include "host/training/batch.hpp"
 #include "host/training/model.hpp"
 
@@ -10,7 +13,7 @@ namespace ocd {
 class Updater {
  public:
   /// Takes all the memory that the longest batch could need. Keeps references to the first two
-  /// arguments. Its graphs stay with the device, so a device serves only one updater.
+  /// arguments.
   Updater(DeviceModel& model, const FeatureSet& features,
           std::vector<std::vector<Token>> references);
 
@@ -29,6 +32,7 @@ class Updater {
   Adam optimizer_;
   Buffer tally_;
   Buffer memory_;
+  std::map<std::pair<Index, Index>, Graph> graphs_;  ///< By padded frames and reference length.
 };
 
 }  // namespace ocd

@@ -1,8 +1,9 @@
 // One step of additive attention, with an optional filter over the last step's weights.
 //
-//   energy[t] = tanh(key[t] + query + kLocationGain * sum over k of filter[k] previous[t + K/2 -
-//   k]) weights   = softmax over t of (kScoreGain * scorer . energy[t]) context   = sum over t of
-//   weights[t] value[t]
+//   location[t] = sum over k of filter[k] previous[t + K/2 - k]
+//   energy[t]   = tanh(key[t] + query + kLocationGain * location[t])
+//   weights     = softmax over t of (kScoreGain * scorer . energy[t])
+//   context     = sum over t of weights[t] value[t]
 //
 // The two gains let the attention sharpen and move on early in training, when OCD's targets are
 // still nearly blind to position.

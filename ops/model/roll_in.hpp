@@ -40,22 +40,14 @@ struct Chooser {
   Sequences references;  ///< Needed only by the reference roll-in.
   Trajectory trajectory;
 
-  /// The model's choice, given `score(token)`. A call of the generator serves four tokens.
-  template <class Team, class Score>
-  OCD_HOST_DEVICE Token choose(Team team, Index row, int step, Index vocabulary,
-                               const Score& score) const {
+  /// Every roll-in takes the token whose score plus this is highest.
+  OCD_HOST_DEVICE float perturbation(Index row, int step, Token token) const {
     if (roll_in == RollIn::reference) {
-      return gold_token(references, row, step);
+      return token == gold_token(references, row, step) ? kInfinity : 0;
     }
-    if (roll_in == RollIn::greedy) {
-      return team.argmax(vocabulary, score);
-    }
-    const Random random = noise.of(row, Purpose::sample);
-    return team.argmax(vocabulary, [&](int token) {
-      const auto [w0, w1, w2, w3] = random(step, token / 4).words;
-      return score(token) +
-             to_gumbel(token % 4 < 2 ? (token % 2 == 0 ? w0 : w1) : (token % 2 == 0 ? w2 : w3));
-    });
+    return roll_in == RollIn::sample
+               ? to_gumbel(noise.of(row, Purpose::sample)(step, token).words[0])
+               : 0;
   }
 
   OCD_HOST_DEVICE void record(Index row, int step, Token action) const {
@@ -83,8 +75,9 @@ struct ChooseActions {
       return;
     }
     const auto score = scores[row].data;
-    Token action = chooser.choose(team, row, at.number, scores.shape[1],
-                                  [&](int token) -> float { return score[token]; });
+    Token action = team.argmax(scores.shape[1], [&](int token) {
+      return score[token] + chooser.perturbation(row, at.number, token);
+    });
     if (expert.counts) {
       const RandomBits bits = chooser.noise.of(row, Purpose::expert)(at.number);
       if (to_uniform(bits.words[0]) < chooser.noise.update->beta) {

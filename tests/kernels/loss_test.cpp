@@ -200,8 +200,9 @@ TEST_P(LossTest, RepeatsBitForBitInAGraph) {
   DeviceLoss launched = on_device(given, kSoftTarget);
   launched.run();
   DeviceLoss replayed = on_device(given, kSoftTarget);
+  Graph graph;
   for (int replay = 0; replay < 2; ++replay) {
-    device().replay(0, [&] { replayed.run(); });
+    device().replay(graph, [&] { replayed.run(); });
     EXPECT_TRUE(replayed.results() == launched.results());
   }
 }

@@ -17,7 +17,7 @@ namespace ocd::test {
 namespace {
 
 constexpr Token kAscii = 128;
-constexpr Token kEnd = '$';
+constexpr Token kDollar = '$';
 
 Tokens spell(std::string_view text) {
   return {text.begin(), text.end()};
@@ -30,7 +30,7 @@ Completion row(std::string_view tokens, int minimum, int end_regret) {
 class OracleExamplesTest : public OracleStrategyTest {
  protected:
   std::vector<Rows> solve(const Pairs& pairs, const OracleLayout& layout = {}) {
-    DeviceOracle oracle(device(), options(kAscii, kEnd), pairs, layout);
+    DeviceOracle oracle(device(), options(kAscii, kDollar), pairs, layout);
     oracle.run();
     return oracle.completions().download();
   }
@@ -96,7 +96,7 @@ TEST_P(OracleExamplesTest, FindsTheLastTokenAtTheEdgesOfWarpsAndBlocks) {
 }
 
 TEST_P(OracleExamplesTest, GivesTheLossNothingToTrainAfterTheEnd) {
-  DeviceOracle oracle(device(), options(kAscii, kEnd),
+  DeviceOracle oracle(device(), options(kAscii, kDollar),
                       {.references = {spell("AAB"), spell("AB")}, .hypotheses = {spell("XX"), {}}});
   oracle.run();
   const Completions& completions = oracle.arguments().outputs.completions;

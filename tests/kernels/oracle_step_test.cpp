@@ -32,7 +32,7 @@ class Decoder {
   /// Every step replays one graph, as a captured loop would.
   void feed(const Tokens& tokens) {
     tokens_.upload(tokens);
-    device_.replay(key_, [&] {
+    device_.replay(graph_, [&] {
       device_.oracle_advance(options_, references_.views(), tokens_.view(), state_.view(),
                              completions_.views());
     });
@@ -58,10 +58,8 @@ class Decoder {
     }
   }
 
-  static inline std::uint64_t next_key = 0;
-
   Device& device_;
-  std::uint64_t key_ = next_key++;
+  Graph graph_;
   OracleOptions options_;
   OracleShape shape_;
   DeviceSequences references_;

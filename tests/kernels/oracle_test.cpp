@@ -164,8 +164,9 @@ TEST_P(OracleTest, LeavesOutAnyOutputs) {
 
 TEST_P(OracleTest, RunsInAGraph) {
   DeviceOracle oracle(device(), letters(), words());
+  Graph graph;
   for (int replay = 0; replay < 2; ++replay) {
-    device().replay(0, [&] { oracle.run(); });
+    device().replay(graph, [&] { oracle.run(); });
     expect_solved(oracle, words());
   }
 }

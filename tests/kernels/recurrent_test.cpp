@@ -177,9 +177,10 @@ TEST_P(RecurrentTest, LeavesTheTapeFitForAnotherBackwardPass) {
 TEST_P(RecurrentTest, GivesTheSameResultsInAGraph) {
   DeviceLayer layer = on_device(problem(small_shape()));
   const LayerResults launched = layer.run();
+  Graph graph;
   for (int replay = 0; replay < 2; ++replay) {
     layer.poison();
-    device().replay(0, [&] {
+    device().replay(graph, [&] {
       layer.forward();
       layer.backward();
     });

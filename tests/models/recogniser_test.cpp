@@ -110,10 +110,10 @@ class RecogniserTest : public BackEndTest {
 };
 
 Problem digits_problem(const std::vector<ExampleSize>& sizes) {
-  constexpr Token kVocabulary = 17;
+  constexpr Token kDigitTokens = 17;
   Recipe recipe = load_recipe("digits", {"encoder.dropout=0"});
   recipe.model.augmentation = {};
-  return random_problem(recipe.model, recipe.features.mel_bins, kVocabulary, sizes);
+  return random_problem(recipe.model, recipe.features.mel_bins, kDigitTokens, sizes);
 }
 
 TEST_P(RecogniserTest, LstmWithAnOddFilterLearnsByOcd) {

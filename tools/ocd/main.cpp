@@ -8,7 +8,8 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kBadInput = 2;
 
-constexpr const char* kFooter = R"(`ocd COMMAND --help` says more. From recordings to an error rate:
+constexpr const char* kMainFooter =
+    R"(`ocd COMMAND --help` says more. From recordings to an error rate:
   ocd prepare fsdd free-spoken-digit-dataset data/digits
   ocd train digits --train data/digits/train.jsonl --valid data/digits/valid.jsonl --out runs/digits
   ocd evaluate runs/digits data/digits/test.jsonl)";
@@ -23,7 +24,7 @@ int run(int argc, char** argv) {
   ocd::add_evaluate_command(app);
   ocd::add_score_command(app);
   ocd::add_oracle_command(app);
-  app.footer(kFooter);
+  app.footer(kMainFooter);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -11,7 +11,7 @@
 namespace ocd {
 namespace {
 
-constexpr const char* kFooter =
+constexpr const char* kOracleFooter =
     R"(A row is a prefix of the hypothesis, named by its last character, and a column a prefix of the
 reference. A star marks each row's least distance. The characters that follow those columns in the
 reference are the targets that OCD trains on; </s> is the end token.
@@ -80,7 +80,7 @@ void add_oracle_command(CLI::App& app) {
       ->required()
       ->type_name("");
   command->add_flag("--json", arguments->json, "Print JSON");
-  command->footer(kFooter);
+  command->footer(kOracleFooter);
   command->callback([arguments] {
     const OracleTable table = oracle_table(arguments->reference, arguments->hypothesis);
     arguments->json ? print_json(table) : print_text(table, arguments->hypothesis);

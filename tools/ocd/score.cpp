@@ -13,7 +13,7 @@
 namespace ocd {
 namespace {
 
-constexpr const char* kFooter = R"(Each file is UTF-8, in one of these formats:
+constexpr const char* kScoreFooter = R"(Each file is UTF-8, in one of these formats:
   id some words                        as `ocd decode` prints, and Kaldi's `text`
   some words (id)                      sclite's trn
   {"id": "id", "text": "some words"}   a manifest; a hypothesis may be in "pred_text"
@@ -51,7 +51,7 @@ void add_score_command(CLI::App& app) {
       ->required()
       ->type_name("FILE");
   command->add_flag("--json", arguments->json, "Print JSON, with rates as fractions");
-  command->footer(kFooter);
+  command->footer(kScoreFooter);
   command->callback([arguments] { score(*arguments); });
 }
 

@@ -9,7 +9,7 @@
 namespace ocd {
 namespace {
 
-constexpr const char* kFooter =
+constexpr const char* kTrainFooter =
     R"(The log's `length` is roll-in length over reference length, `capped` the share of roll-ins that
 were cut off, and `set` the mean number of optimal tokens. OCD has taken off when they near 1, 0
 and 1.
@@ -53,7 +53,7 @@ void add_train_command(CLI::App& app) {
       ->allow_extra_args(false)
       ->type_name("KEY=VALUE");
   command->add_flag("--resume", job.resume, "Continue from the run's checkpoint, if it has one");
-  command->footer([] { return kFooter + describe_settings(); });
+  command->footer([] { return kTrainFooter + describe_settings(); });
   command->callback([arguments] {
     arguments->job.recipe = load_recipe(arguments->recipe, arguments->assignments);
     Progress progress = standard_error_progress();

@@ -1,0 +1,480 @@
+// The decoder's backward loop as one persistent kernel. It carries only what the recurrence needs;
+// the gradients of the keys, the scorer and the filter are summed afterwards, by the whole card.
+#include "cuda/decoder_energies.cuh"
+#include "cuda/rows.cuh"
+#include "ops/cell_rows.hpp"
+
+namespace ocd::cuda {
+namespace {
+
+using ops::Lstm;
+
+constexpr int kTapPitch = kMaxTaps + 1;
+
+struct BackwardPlan {
+  DecoderSplit split;
+  int frame_pitch;
+  Vectors d_gates;
+  Vectors d_context;         ///< Of the scorer's sequence.
+  Vectors d_queries;         ///< Each scorer's part, side by side. The product adds them up.
+  RegisterProduct to_state;  ///< The block's columns of the context, then its units.
+  SharedProduct to_weights;
+  SharedProduct to_hidden;
+  Energies energies;
+  Shared<uint4> filter;           ///< B operands from columns to taps.
+  Shared<float> weights;          ///< [frames], and 0 for a tile more.
+  Shared<float> d_weights;        ///< [scorers, frames]: each scorer's part.
+  Shared<float> d_previous;       ///< [frames]: this scorer's part of the next `d_weights`.
+  Shared<float> d_taps;           ///< [splits, the scorer's frames, taps]
+  Shared<float> partial_queries;  ///< [tiles, A]
+  Channel gate_channel;
+  Channel context_channel;
+  Channel weight_channel;
+  Channel query_channel;
+  int shared_bytes;
+
+  BackwardPlan(SharedLayout& layout, const ops::DecoderLoop& loop, const DecoderSplit& how)
+      : split(how),
+        frame_pitch(static_cast<int>(ops::round_up(split.frames, kFrameTile))),
+        d_gates(layout, split.sequences, Index{Lstm::kGates} * split.hidden),
+        d_context(layout, 1, split.value_width),
+        d_queries(layout, split.sequences, Index{split.scorers} * split.attention_width),
+        to_state(layout, split.columns + split.units, d_gates),
+        to_weights(layout, split.scorer_frames, d_context),
+        to_hidden(layout, split.units, d_queries),
+        energies(layout, loop, split),
+        filter(layout.take<uint4>(Index{energies.slabs()} * kWarp)),
+        weights(layout.take<float>(frame_pitch)),
+        d_weights(layout.take<float>(Index{split.scorers} * frame_pitch)),
+        d_previous(layout.take<float>(frame_pitch)),
+        d_taps(layout.take<float>(
+            energies.taps() > 0 ? energies.splits() * split.scorer_frames * kTapPitch : 0)),
+        partial_queries(
+            layout.take<float>(Index{split.scorer_frames} / kFrameTile * split.attention_width)),
+        gate_channel(layout),
+        context_channel(layout),
+        weight_channel(layout),
+        query_channel(layout),
+        shared_bytes(static_cast<int>(layout.bytes())) {}
+
+  bool fits() const { return to_state.fits(); }
+};
+
+struct BackwardParameters {
+  BackwardPlan plan;
+  ops::DecoderLoop loop;
+  View<const std::int32_t, 1> steps;
+  ops::DecoderLoopGradients to;  ///< `scratch` gets the gradients of the attention's scores.
+};
+
+/// Sums each of four values over the 8 rows of a fragment. Rows 2 k and 2 k + 1 get sum k.
+__device__ float sum_fragment_rows(const float (&values)[4]) {
+  const auto fold = [](float low, float high, int distance) {
+    const bool upper = (lane_index() & distance) != 0;
+    return (upper ? high : low) + __shfl_xor_sync(kAllLanes, upper ? low : high, distance);
+  };
+  const float sum = fold(fold(values[0], values[2], 16), fold(values[1], values[3], 16), 8);
+  return sum + __shfl_xor_sync(kAllLanes, sum, 4);
+}
+
+/// The phases of a step, as one thread runs them. `round` counts steps from the last.
+class BackwardStep {
+ public:
+  __device__ BackwardStep(const BackwardParameters& parameters, const DecoderPlace& place)
+      : plan_(parameters.plan),
+        split_(plan_.split),
+        loop_(parameters.loop),
+        to_(parameters.to),
+        place_(place) {}
+
+  __device__ void load(RegisterProduct::Matrix& matrix) const {
+    const int first_unit = split_.block() * split_.units;
+    plan_.to_state.load(matrix, [&](int row, int gate) {
+      const int column = row < split_.columns
+                             ? split_.block() * split_.columns + row
+                             : split_.value_width + first_unit + row - split_.columns;
+      return bf16_data(loop_.recurrent)[gate * (split_.value_width + split_.hidden) + column];
+    });
+    plan_.to_weights.load([&](int row, int column) -> Bf16 {
+      const int frame = place_.first_frame + row;
+      const Index at = Index{place_.first_row + place_.sequence} * split_.frames + frame;
+      return frame < place_.lengths[place_.sequence]
+                 ? bf16_data(loop_.memory.values)[at * split_.value_width + column]
+                 : 0;
+    });
+    plan_.to_hidden.load([&](int unit, int column) {
+      return bf16_data(
+          loop_.query)[column % split_.attention_width * split_.hidden + first_unit + unit];
+    });
+    plan_.energies.load(loop_.memory, place_);
+    for (int slab = warp_index(); slab < plan_.energies.slabs(); slab += kProductWarps) {
+      const auto operand = [&](int later_taps, int later_columns) {
+        return plan_.energies.filter_pair(loop_.memory, lane_index() / 4 + later_taps,
+                                          16 * slab + lane_index() % 4 * 4 + later_columns, false);
+      };
+      plan_.filter[slab * kWarp + lane_index()] = {operand(0, 0), operand(0, 2), operand(8, 0),
+                                                   operand(8, 2)};
+    }
+  }
+
+  /// One thread calls this.
+  __device__ void open() const {
+    plan_.gate_channel.open(split_.sequences * plan_.d_gates.width * sizeof(Bf16));
+    plan_.context_channel.open(split_.value_width * sizeof(Bf16));
+    plan_.weight_channel.open(split_.scorers * place_.sent_frames(place_.sequence) * sizeof(float));
+    plan_.query_channel.open(split_.sequences * plan_.d_queries.width * sizeof(Bf16));
+  }
+
+  /// Starts all of a step's reads from global memory. Until its own last step, a sequence reads
+  /// nothing, and the zeros that it has instead give it zero gradients.
+  __device__ void prefetch(int step) {
+    const auto [column_sequence, column] = split_.columns.divide(static_cast<int>(threadIdx.x));
+    if (takes(column_sequence, step)) {
+      d_context_ =
+          *entry(to_.states, step, column_sequence, split_.block() * split_.columns + column);
+    }
+    if (const auto [sequence, unit] = my_unit(); takes(sequence, step)) {
+      d_hidden_ = *entry(to_.states, step, sequence, split_.value_width + unit);
+      carry_ = *entry(loop_.carries, step, sequence, unit);
+      const Bf16* const saved = entry(loop_.saved, step, sequence, unit);
+      for (int k = 0; k < ops::kSavedPerUnit; ++k) {
+        saved_[k] = saved[k * split_.hidden];
+      }
+    }
+    if (place_.scores && takes(place_.sequence, step)) {
+      const auto fetch = [&](float* to, const float* from, int count) {
+        Team<kProductThreads>{}.for_each(count, [&](int i) { copy_async(to + i, from + i); });
+      };
+      const int length = place_.lengths[place_.sequence];
+      fetch(plan_.weights.data(), entry(loop_.weights, step + 1, place_.sequence, 0), length);
+      fetch(plan_.energies.previous(), entry(loop_.weights, step, place_.sequence, 0),
+            plan_.energies.taps() > 0 ? length : 0);
+      fetch(plan_.energies.query(), entry(loop_.queries, step, place_.sequence, 0),
+            split_.attention_width);
+    }
+    commit_copies();
+  }
+
+  __device__ void send_contexts(int step) const {
+    for_each_in_warps(split_.sequences * split_.columns, [&](int index, bool real) {
+      const auto [sequence, row] = split_.columns.divide(real ? index : 0);
+      const float d_context = d_context_ + plan_.to_state.result(sequence, row);
+      const int column = split_.block() * split_.columns + row;
+      plan_.context_channel.publish(plan_.d_context.at(0, column), d_context,
+                                    real ? split_.scorers_of(sequence) : Receivers{});
+      if (real && takes(sequence, step)) {
+        *entry(to_.states, step, sequence, column) = d_context;
+      }
+    });
+  }
+
+  __device__ void share_weight_gradients(int round) const {
+    plan_.context_channel.receive(round);
+    plan_.to_weights.multiply();
+    await_copies<0>();
+    __syncthreads();
+    for_each_in_warps(place_.sent_frames(place_.sequence), [&](int frame, bool real) {
+      const int own = frame - place_.first_frame;
+      const float part = (real ? plan_.d_previous[frame] : 0) +
+                         (own >= 0 && own < place_.frames ? plan_.to_weights.result(0, own) : 0);
+      plan_.weight_channel.publish(&plan_.d_weights[place_.part * plan_.frame_pitch + frame], part,
+                                   real ? split_.scorers_of(place_.sequence) : Receivers{});
+    });
+    plan_.weight_channel.receive(round);
+  }
+
+  __device__ void through_energies(int step) const {
+    const Energies& energies = plan_.energies;
+    const int length = place_.lengths[place_.sequence];
+    energies.for_each_job(place_, [&](const Energies::Job& job) {
+      const float mean =
+          Team<kWarp>{}.sum(length, [&](int t) { return plan_.weights[t] * d_weight(t); });
+      float d_scores[2];
+      for (int k = 0; k < 2; ++k) {
+        const int frame = place_.first_frame + job.frame + 8 * k;
+        d_scores[k] = plan_.weights[frame] * (d_weight(frame) - mean);
+        if (job.split == 0 && lane_index() % 4 == 0 && frame < length &&
+            takes(place_.sequence, step)) {
+          *entry(to_.scratch, step, place_.sequence, frame) = d_scores[k];
+        }
+      }
+      float d_taps[2][4] = {};
+      for (int slab = job.first_slab; slab < job.end_slab; ++slab) {
+        through_slab(job, slab, d_scores, d_taps);
+      }
+#pragma unroll
+      for (int k = 0; k < 8; ++k) {
+        if (energies.taps() > 0) {
+          const int row = job.split * split_.scorer_frames + job.frame + k % 4 / 2 * 8;
+          plan_.d_taps[row * kTapPitch + k / 4 * 8 + lane_index() % 4 * 2 + k % 2] =
+              d_taps[k / 4][k % 4];
+        }
+      }
+    });
+    __syncthreads();
+    for_each_in_warps(split_.attention_width, [&](int column, bool real) {
+      float part = 0;
+      for (int tile = 0; real && tile < Energies::tiles(place_); ++tile) {
+        part += plan_.partial_queries[tile * split_.attention_width + column];
+      }
+      plan_.query_channel.publish(
+          plan_.d_queries.at(place_.sequence, place_.part * split_.attention_width + column), part,
+          real ? split_.everyone() : Receivers{});
+    });
+  }
+
+  /// Frame t saw the weight of frame u through tap t - u + taps / 2. The next round needs this, not
+  /// this one, so it goes to the last warps, which have the least else to do.
+  __device__ void through_filter() const {
+    const Energies& energies = plan_.energies;
+    const int count = energies.taps() > 0 ? place_.lengths[place_.sequence] : 0;
+    for (int u = kProductThreads - 1 - static_cast<int>(threadIdx.x); u < count;
+         u += kProductThreads) {
+      const int first = u - energies.taps() / 2 - place_.first_frame;
+      float sum = 0;
+      for (int split = 0; split < energies.splits(); ++split) {
+        const float* const diagonal =
+            &plan_.d_taps[(split * split_.scorer_frames + first) * kTapPitch];
+#pragma unroll
+        for (int tap = 0; tap < kMaxTaps; ++tap) {
+          sum +=
+              first + tap >= 0 && first + tap < place_.frames ? diagonal[tap * (kTapPitch + 1)] : 0;
+        }
+      }
+      plan_.d_previous[u] = sum;
+    }
+  }
+
+  __device__ void through_cell(int step, int round) {
+    plan_.query_channel.receive(round);
+    plan_.to_hidden.multiply();
+    write_queries(step);
+    __syncthreads();
+    for_each_in_warps(split_.sequences * split_.units, [&](int index, bool real) {
+      const auto [sequence, row] = split_.units.divide(real ? index : 0);
+      const float d_hidden = d_hidden_ + plan_.to_state.result(sequence, split_.columns + row) +
+                             plan_.to_hidden.result(sequence, row);
+      const auto saved = [&](int k) { return unpack(saved_[k], 0); };
+      const auto gradient = Lstm::slopes<FastMath>({saved(0), saved(1), saved(2), saved(3)}, carry_)
+                                .backward(d_hidden, d_carry_);
+      d_carry_ = gradient.carry;
+      const int unit = split_.block() * split_.units + row;
+#pragma unroll
+      for (int gate = 0; gate < Lstm::kGates; ++gate) {
+        plan_.gate_channel.publish(plan_.d_gates.at(sequence, gate * split_.hidden + unit),
+                                   gradient.input[gate], real ? split_.everyone() : Receivers{});
+      }
+      if (real && takes(sequence, step)) {
+        Bf16* const d_gates = entry(to_.gates, step, sequence, unit);
+        for (int gate = 0; gate < Lstm::kGates; ++gate) {
+          d_gates[gate * split_.hidden] = to_bf16(gradient.input[gate]);
+        }
+      }
+    });
+  }
+
+ private:
+  __device__ bool takes(int sequence, int step) const {
+    return sequence < split_.sequences && step < place_.steps[sequence];
+  }
+
+  /// The thread's sequence, and its unit among all.
+  __device__ Divisor::Result my_unit() const {
+    const auto [sequence, row] = split_.units.divide(static_cast<int>(threadIdx.x));
+    return {sequence, split_.block() * split_.units + row};
+  }
+
+  template <class T>
+  __device__ auto entry(const View<T, 3>& history, int step, int sequence, int column) const
+      -> decltype(history_entry(history, 0, 0, 0)) {
+    return history_entry(history, step * split_.batch + place_.first_row, sequence, column);
+  }
+
+  __device__ float d_weight(int frame) const {
+    float sum = 0;
+#pragma unroll
+    for (int part = 0; part < kMaxScorers; ++part) {
+      sum += part < split_.scorers ? plan_.d_weights[part * plan_.frame_pitch + frame] : 0;
+    }
+    return sum;
+  }
+
+  __device__ void through_slab(const Energies::Job& job, int slab, const float (&d_scores)[2],
+                               float (&d_taps)[2][4]) const {
+    Energies::Tile tile;
+    plan_.energies.compute(tile, job, slab);
+    const auto [s0, s1, s2, s3] = plan_.energies.scorer(slab);
+    const float scorer[] = {s0, s1, s2, s3};
+    float d_query[4];
+    for (int a = 0; a < 4; ++a) {
+      for (int k = 0; k < 2; ++k) {
+        tile[k][a] = d_scores[k] * scorer[a] * (1 - tile[k][a] * tile[k][a]);
+      }
+      d_query[a] = tile[0][a] + tile[1][a];
+    }
+    const float sum = sum_fragment_rows(d_query);
+    if (const int lane = lane_index(); (lane & 4) == 0) {
+      plan_.partial_queries[job.tile * split_.attention_width + 16 * slab + lane % 4 * 4 +
+                            lane / 8] = sum;
+    }
+    if (plan_.energies.taps() > 0) {
+      const Pair d_energies[] = {pack(tile[0][0], tile[0][1]), pack(tile[1][0], tile[1][1]),
+                                 pack(tile[0][2], tile[0][3]), pack(tile[1][2], tile[1][3])};
+      const uint4 filter = plan_.filter[slab * kWarp + lane_index()];
+      mma(d_taps[0], d_energies, filter.x, filter.y);
+      mma(d_taps[1], d_energies, filter.z, filter.w);
+    }
+  }
+
+  /// A sequence's first scorer writes the sum of its scorers' parts.
+  __device__ void write_queries(int step) const {
+    if (!place_.scores || place_.part != 0 || !takes(place_.sequence, step)) {
+      return;
+    }
+    for (int column = kProductThreads - 1 - static_cast<int>(threadIdx.x);
+         column < split_.attention_width; column += kProductThreads) {
+      float sum = 0;
+      for (int part = 0; part < split_.scorers; ++part) {
+        sum +=
+            unpack(*plan_.d_queries.at(place_.sequence, part * split_.attention_width + column), 0);
+      }
+      *entry(to_.queries, step, place_.sequence, column) = to_bf16(sum);
+    }
+  }
+
+  const BackwardPlan& plan_;
+  const DecoderSplit& split_;
+  const ops::DecoderLoop& loop_;
+  const ops::DecoderLoopGradients& to_;
+  const DecoderPlace& place_;
+  float d_context_ = 0;
+  float d_hidden_ = 0;
+  float d_carry_ = 0;
+  float carry_ = 0;
+  Pair saved_[ops::kSavedPerUnit] = {};
+};
+
+// decoder_cluster.cuh says who owns what. The transposed recurrent weights stay in 64 registers a
+// thread; the keys, values and all else stay in shared memory.
+//
+// A step has four exchanges, each into a single buffer. A block sends its gates after a barrier
+// that follows its reads of the other three, and every later send waits on every block's gates. In
+// turn it sends its contexts after a barrier that follows its reads of the gates, and the queries
+// that the next gates need follow every block's contexts. So nothing is overwritten before it has
+// been read.
+__global__ void __launch_bounds__(kProductThreads, 1)
+    decoder_backward_cluster_kernel(const __grid_constant__ BackwardParameters parameters) {
+  __shared__ DecoderPlace place;
+  const BackwardPlan& plan = parameters.plan;
+  take_place(plan.split, parameters.loop.memory, parameters.steps, plan.shared_bytes, place);
+  BackwardStep phases(parameters, place);
+  RegisterProduct::Matrix matrix;
+  phases.load(matrix);
+  if (threadIdx.x == 0) {
+    phases.open();
+  }
+  cluster_sync();
+
+  int step = __reduce_max_sync(kAllLanes, place.steps[lane_index() % kMaxSequences]) - 1;
+  phases.prefetch(step);
+  for (int round = 0; step >= 0; ++round, --step) {
+    plan.to_state.multiply(matrix);
+    __syncthreads();
+    phases.send_contexts(step);
+    if (place.scores) {
+      phases.share_weight_gradients(round);
+      phases.through_energies(step);
+      phases.through_filter();
+    }
+    phases.through_cell(step, round);
+    if (step > 0) {
+      phases.prefetch(step - 1);
+    }
+    plan.gate_channel.receive(round);
+  }
+  cluster_sync();
+}
+
+/// A thread sums one column of one frame over the steps, from the gradients of the scores.
+struct SumEnergyGradients {
+  static constexpr int kTeam = ops::kThread;
+
+  ops::DecoderLoop loop;
+  View<const std::int32_t, 1> steps;
+  ops::DecoderLoopGradients to;
+
+  __device__ void operator()(SoloThread /*team*/, Index cell) const {
+    const ops::AttentionMemory& memory = loop.memory;
+    const Index line = cell / memory.keys.shape[2];
+    const Index column = cell % memory.keys.shape[2];
+    const Index row = line / memory.keys.shape[1];
+    const int frame = static_cast<int>(line % memory.keys.shape[1]);
+    const int length = memory.lengths[row];
+    const int taps = static_cast<int>(memory.filter.shape[0]);
+    const float key = memory.keys.data[cell];
+    const float scorer = ops::kScoreGain * memory.scorer[column];
+    float filter[kMaxTaps];
+#pragma unroll
+    for (int tap = 0; tap < kMaxTaps; ++tap) {
+      filter[tap] = tap < taps ? ops::kLocationGain * memory.filter[tap][column] : 0;
+    }
+
+    float d_key = 0;
+    float d_scorer = 0;
+    float d_filter[kMaxTaps] = {};
+    const int count = frame < length ? steps[row] : 0;
+    const auto sum_steps = [&]<int Taps>(std::integral_constant<int, Taps>) {
+#pragma unroll(Taps > 0 ? 2 : 8)
+      for (int step = 0; step < count; ++step) {
+        const float* const previous = loop.weights[step][row].data;
+        float seen[kMaxTaps];
+        float sum = key + loop.queries[step][row].data[column];
+#pragma unroll
+        for (int tap = 0; tap < Taps; ++tap) {
+          const int source = frame + taps / 2 - tap;
+          seen[tap] = source >= 0 && source < length ? previous[source] : 0;
+          sum += filter[tap] * seen[tap];
+        }
+        const float energy = FastMath::tanh(sum);
+        const float d_score = to.scratch[step][row].data[frame];
+        const float d_sum = d_score * scorer * (1 - energy * energy);
+        d_key += d_sum;
+        d_scorer += d_score * energy;
+#pragma unroll
+        for (int tap = 0; tap < Taps; ++tap) {
+          d_filter[tap] += d_sum * seen[tap];
+        }
+      }
+    };
+    taps > 0 ? sum_steps(std::integral_constant<int, kMaxTaps>{})
+             : sum_steps(std::integral_constant<int, 0>{});
+
+    to.keys.data[cell] = d_key;
+    to.scorer.data[cell] = ops::kScoreGain * d_scorer;
+#pragma unroll
+    for (int tap = 0; tap < kMaxTaps; ++tap) {
+      if (tap < taps) {
+        to.filter[line][tap * memory.keys.shape[2] + column] = ops::kLocationGain * d_filter[tap];
+      }
+    }
+  }
+};
+
+}  // namespace
+
+bool cluster_decoder_backward(const Context& context, const ops::DecoderLoop& loop,
+                              View<const std::int32_t, 1> steps,
+                              const ops::DecoderLoopGradients& to) {
+  const auto chosen = choose_plan<BackwardPlan>(context, decoder_backward_cluster_kernel, loop);
+  if (!chosen) {
+    return false;
+  }
+  const Backend backend(context);
+  backend.clear(ops::bytes_of(to.gates));
+  backend.clear(ops::bytes_of(to.queries));
+  launch(context, decoder_backward_cluster_kernel, chosen->grid, {chosen->plan, loop, steps, to});
+  backend.for_each_row(to.keys.size(), SumEnergyGradients{loop, steps, to});
+  return true;
+}
+
+}  // namespace ocd::cuda

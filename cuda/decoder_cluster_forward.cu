@@ -1,0 +1,416 @@
+// The decoder's forward loop as one persistent kernel: cell, attention, projection and sampling.
+#include "cuda/decoder_energies.cuh"
+#include "ops/cell_rows.hpp"
+
+namespace ocd::cuda {
+namespace {
+
+using ops::Lstm;
+
+/// A token with its perturbed score, as one number that is larger for the better of two.
+using Candidate = std::uint64_t;
+
+__device__ Candidate make_candidate(float score, Token token) {
+  const std::uint32_t bits = __float_as_uint(score);
+  const std::uint32_t ordered = bits >> 31 != 0 ? ~bits : bits | 1U << 31;
+  return Candidate{ordered} << 32 | ~static_cast<std::uint32_t>(token);
+}
+
+__device__ Candidate best_of_lanes(Candidate candidate) {
+  const auto high = static_cast<std::uint32_t>(candidate >> 32);
+  const std::uint32_t top = __reduce_max_sync(kAllLanes, high);
+  return Candidate{top} << 32 |
+         __reduce_max_sync(kAllLanes, high == top ? static_cast<std::uint32_t>(candidate) : 0);
+}
+
+struct ForwardPlan {
+  DecoderSplit split;
+  int vocabulary;
+  Divisor tokens;      ///< A block's share of the vocabulary,
+  Divisor query_rows;  ///< and of the query.
+  int score_pitch;
+  Vectors state;
+  Vectors weights;
+  RegisterProduct gates;  ///< The block's gates, then its tokens' scores.
+  SharedProduct queries;
+  SharedProduct contexts;  ///< Each sequence's own values, one below the other.
+  Energies energies;
+  Shared<float> table;           ///< [V, the block's gates], with the bias.
+  Shared<float> perturbations;   ///< [sequences, tokens]
+  Shared<uint4> candidates;      ///< [blocks, sequences]
+  Shared<float> partial_scores;  ///< [splits, the scorer's frames]
+  Shared<float> scores;          ///< [sequences, frames]
+  Channel candidate_channel;
+  Channel hidden_channel;
+  Channel query_channel;
+  Channel score_channel;
+  Channel context_channel;
+  int shared_bytes;
+
+  ForwardPlan(SharedLayout& layout, const ops::DecoderLoop& loop, const DecoderSplit& how)
+      : split(how),
+        vocabulary(static_cast<int>(loop.output.shape[0])),
+        tokens(ops::ceil_div(vocabulary, split.blocks)),
+        query_rows(split.attention_width / split.blocks),
+        score_pitch(static_cast<int>(ops::round_up(split.frames, 4))),
+        state(layout, split.sequences, split.value_width + split.hidden),
+        weights(layout, split.sequences, split.frames),
+        gates(layout, gate_rows() + tokens, state),
+        queries(layout, query_rows, hidden_part()),
+        contexts(layout, Index{split.sequences} * split.columns, weights),
+        energies(layout, loop, split),
+        table(layout.take<float>(Index{vocabulary} * gate_rows())),
+        perturbations(layout.take<float>(Index{split.sequences} * tokens)),
+        candidates(layout.take<uint4>(Index{split.blocks} * split.sequences)),
+        partial_scores(layout.take<float>(Index{energies.splits()} * split.scorer_frames)),
+        scores(layout.take<float>(Index{split.sequences} * score_pitch)),
+        candidate_channel(layout),
+        hidden_channel(layout),
+        query_channel(layout),
+        score_channel(layout),
+        context_channel(layout),
+        shared_bytes(static_cast<int>(layout.bytes())) {}
+
+  bool fits() const { return gates.fits(); }
+
+  OCD_HOST_DEVICE int gate_rows() const { return Lstm::kGates * split.units; }
+
+  Vectors hidden_part() const {
+    Vectors hidden = state;
+    hidden.values.offset += split.value_width * static_cast<int>(sizeof(Bf16));
+    hidden.width = split.hidden;
+    return hidden;
+  }
+};
+
+struct ForwardParameters {
+  ForwardPlan plan;
+  ops::DecoderLoop loop;
+  ops::Chooser chooser;
+};
+
+/// The phases of a step, as one thread runs them.
+class ForwardStep {
+ public:
+  __device__ ForwardStep(const ForwardParameters& parameters, const DecoderPlace& place)
+      : plan_(parameters.plan),
+        split_(plan_.split),
+        loop_(parameters.loop),
+        chooser_(parameters.chooser),
+        place_(place),
+        steps_(place.steps[lane_index() % kMaxSequences]) {}
+
+  __device__ void load(RegisterProduct::Matrix& matrix) const {
+    const auto gate_row = [&](int row) {
+      const auto [gate, unit] = split_.units.divide(row);
+      return gate * split_.hidden + split_.block() * split_.units + unit;
+    };
+    plan_.gates.load(matrix, [&](int row, int column) {
+      const int token = ops::min(first_token() + row - plan_.gate_rows(), plan_.vocabulary - 1);
+      return (row < plan_.gate_rows()
+                  ? bf16_data(loop_.recurrent) + gate_row(row) * plan_.state.width
+                  : bf16_data(loop_.output) + token * plan_.state.width)[column];
+    });
+    plan_.queries.load([&](int row, int column) {
+      return bf16_data(
+          loop_.query)[(split_.block() * plan_.query_rows + row) * split_.hidden + column];
+    });
+    plan_.contexts.load([&](int row, int frame) -> Bf16 {
+      const auto [sequence, column] = split_.columns.divide(row);
+      const Index at =
+          (Index{place_.first_row + sequence} * split_.frames + frame) * split_.value_width;
+      return frame < place_.lengths[sequence]
+                 ? bf16_data(loop_.memory.values)[at + split_.block() * split_.columns + column]
+                 : 0;
+    });
+    plan_.energies.load(loop_.memory, place_);
+    for (int i = static_cast<int>(threadIdx.x); i < plan_.vocabulary * plan_.gate_rows();
+         i += kProductThreads) {
+      const int row = gate_row(i % plan_.gate_rows());
+      plan_.table[i] = loop_.table[i / plan_.gate_rows()][row] + loop_.bias[row];
+    }
+  }
+
+  /// One thread calls this.
+  __device__ void open() const {
+    int frames = 0;
+    for (int sequence = 0; sequence < split_.sequences; ++sequence) {
+      frames += place_.sent_frames(sequence);
+    }
+    plan_.energies.previous()[0] = 1;
+    plan_.candidate_channel.open(split_.blocks * split_.sequences * sizeof(uint4));
+    plan_.hidden_channel.open(split_.sequences * split_.hidden * sizeof(Bf16));
+    plan_.query_channel.open(split_.attention_width * sizeof(float));
+    plan_.score_channel.open(frames * sizeof(float));
+    plan_.context_channel.open(split_.sequences * split_.value_width * sizeof(Bf16));
+  }
+
+  /// A warp for each sequence finds the best of the block's tokens for the step before this one.
+  __device__ void propose(int step) const {
+    const int sequence = warp_index();
+    if (sequence >= split_.sequences) {
+      return;
+    }
+    Candidate best = 0;
+    for (int k = lane_index(); k < ops::min<int>(plan_.tokens, plan_.vocabulary - first_token());
+         k += kWarp) {
+      const float score = plan_.gates.result(sequence, plan_.gate_rows() + k);
+      best = ops::max(best, make_candidate(score + plan_.perturbations[sequence * plan_.tokens + k],
+                                           first_token() + k));
+      if (records(sequence)) {
+        *entry(loop_.scores, step - 1, sequence, first_token() + k) = to_bf16(score);
+      }
+    }
+    best = best_of_lanes(best);
+    if (lane_index() < split_.blocks) {
+      plan_.candidate_channel.send(
+          lane_index(), &plan_.candidates[split_.block() * split_.sequences + sequence],
+          {static_cast<std::uint32_t>(best), static_cast<std::uint32_t>(best >> 32)});
+    }
+  }
+
+  /// Every warp picks the same tokens, lane l that of sequence l % 8. Returns whether any goes on.
+  __device__ bool decide(int step) {
+    plan_.candidate_channel.receive(step);
+    const int sequence = lane_index() % kMaxSequences;
+    Candidate best = 0;
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      if (const int block = 4 * k + lane_index() / kMaxSequences;
+          block < split_.blocks && sequence < split_.sequences) {
+        best = ops::max(best, reinterpret_cast<const Candidate&>(
+                                  plan_.candidates[block * split_.sequences + sequence]));
+      }
+    }
+    best = ops::max(best, __shfl_xor_sync(kAllLanes, best, kMaxSequences));
+    best = ops::max(best, __shfl_xor_sync(kAllLanes, best, 2 * kMaxSequences));
+    token_ = is_active(sequence) ? static_cast<Token>(~best) : ops::kEndToken;
+    if (is_active(sequence)) {
+      if (split_.block() == 0 &&
+          static_cast<int>(threadIdx.x) == kProductThreads - kWarp + sequence) {
+        chooser_.record(place_.first_row + sequence, step - 1, token_);
+      }
+      steps_ = token_ == ops::kEndToken ? step : steps_;
+    }
+    active_ = __ballot_sync(kAllLanes, step < steps_);
+    return active_ != 0;
+  }
+
+  /// A thread keeps the carry of one unit of one sequence.
+  __device__ void advance_cell(int step) {
+    for_each_in_warps(split_.sequences * split_.units, [&](int index, bool real) {
+      const auto [sequence, unit] = split_.units.divide(real ? index : 0);
+      const float* const embedded =
+          &plan_.table[__shfl_sync(kAllLanes, token_, sequence) * plan_.gate_rows()];
+      float input[Lstm::kGates];
+      float recurrent[Lstm::kGates];
+      for (int gate = 0; gate < Lstm::kGates; ++gate) {
+        input[gate] = embedded[gate * split_.units + unit];
+        recurrent[gate] = plan_.gates.result(sequence, gate * split_.units + unit);
+      }
+      const ops::CellStep next = Lstm::forward<FastMath>(input, recurrent, carry_);
+      const int column = split_.block() * split_.units + unit;
+      plan_.hidden_channel.publish(plan_.state.at(sequence, split_.value_width + column),
+                                   next.hidden, real ? split_.everyone() : Receivers{});
+      carry_ = next.carry;
+      if (real && records(sequence)) {
+        *entry(loop_.states, step + 1, sequence, split_.value_width + column) =
+            to_bf16(next.hidden);
+        *entry(loop_.carries, step + 1, sequence, column) = next.carry;
+        Bf16* const saved = entry(loop_.saved, step, sequence, column);
+        for (int k = 0; k < ops::kSavedPerUnit; ++k) {
+          saved[k * split_.hidden] = to_bf16(next.saved[k]);
+        }
+      }
+    });
+    plan_.hidden_channel.receive(step);
+  }
+
+  __device__ void make_queries(int step) const {
+    plan_.queries.multiply();
+    __syncthreads();
+    for_each_in_warps(split_.sequences * plan_.query_rows, [&](int index, bool real) {
+      const auto [sequence, row] = plan_.query_rows.divide(real ? index : 0);
+      const float query = plan_.queries.result(sequence, row);
+      const int column = split_.block() * plan_.query_rows + row;
+      plan_.query_channel.publish(plan_.energies.query() + column, query,
+                                  real ? split_.scorers_of(sequence) : Receivers{});
+      if (real && records(sequence)) {
+        *entry(loop_.queries, step, sequence, column) = query;
+      }
+    });
+  }
+
+  __device__ void score_frames(int step) const {
+    if (!place_.scores) {
+      return;
+    }
+    plan_.query_channel.receive(step);
+    const Energies& energies = plan_.energies;
+    energies.for_each_job(place_, [&](const Energies::Job& job) {
+      float sums[2] = {};
+      for (int slab = job.first_slab; slab < job.end_slab; ++slab) {
+        Energies::Tile tile;
+        energies.compute(tile, job, slab);
+        const float4 scorer = energies.scorer(slab);
+        for (int k = 0; k < 2; ++k) {
+          sums[k] += tile[k][0] * scorer.x + tile[k][1] * scorer.y + tile[k][2] * scorer.z +
+                     tile[k][3] * scorer.w;
+        }
+      }
+      const float top = reduce_lanes(sums[0], Sum{}, 4);
+      const float bottom = reduce_lanes(sums[1], Sum{}, 4);
+      if (const int k = lane_index() % 4; k < 2) {
+        plan_.partial_scores[job.split * split_.scorer_frames + job.frame + 8 * k] =
+            k == 0 ? top : bottom;
+      }
+    });
+    __syncthreads();
+    for_each_in_warps(place_.frames, [&](int frame, bool real) {
+      float score = 0;
+#pragma unroll
+      for (int k = 0; k < Energies::kMaxSplits; ++k) {
+        score += real && k < energies.splits()
+                     ? plan_.partial_scores[k * split_.scorer_frames + frame]
+                     : 0;
+      }
+      plan_.score_channel.publish(
+          &plan_.scores[place_.sequence * plan_.score_pitch + place_.first_frame + frame], score,
+          real ? split_.everyone() : Receivers{});
+    });
+  }
+
+  /// A warp for each sequence takes its softmax. The other warps draw the step's noise meanwhile.
+  __device__ void weigh_frames(int step) const {
+    const int sequence = warp_index();
+    if (sequence >= kMaxSequences) {
+      perturb(step);
+    }
+    plan_.score_channel.receive(step);
+    if (sequence >= split_.sequences) {
+      return;
+    }
+    const Team<kWarp> warp;
+    const int length = place_.lengths[sequence];
+    const float* const scores = &plan_.scores[sequence * plan_.score_pitch];
+    const float highest = warp.max(length, [&](int t) { return scores[t]; });
+    const float inverse =
+        __fdividef(1, warp.sum(length, [&](int t) { return shifted_exp(scores[t], highest); }));
+    const bool scored = sequence == place_.sequence;
+    float* const kept = scored && place_.part == 0 && place_.scores && records(sequence)
+                            ? entry(loop_.weights, step + 1, sequence, 0)
+                            : nullptr;
+    warp.for_each(length, [&](int t) {
+      const float weight = shifted_exp(scores[t], highest) * inverse;
+      *plan_.weights.at(sequence, t) = to_bf16(weight);
+      if (scored) {
+        plan_.energies.previous()[t] = weight;
+      }
+      if (kept != nullptr) {
+        kept[t] = weight;
+      }
+    });
+  }
+
+  __device__ void make_contexts(int step) const {
+    plan_.contexts.multiply();
+    __syncthreads();
+    for_each_in_warps(split_.sequences * split_.columns, [&](int index, bool real) {
+      const auto [sequence, row] = split_.columns.divide(real ? index : 0);
+      const float context = plan_.contexts.result(sequence, real ? index : 0);
+      const int column = split_.block() * split_.columns + row;
+      plan_.context_channel.publish(plan_.state.at(sequence, column), context,
+                                    real ? split_.everyone() : Receivers{});
+      if (real && records(sequence)) {
+        *entry(loop_.states, step + 1, sequence, column) = to_bf16(context);
+      }
+    });
+    plan_.context_channel.receive(step);
+  }
+
+ private:
+  __device__ int first_token() const { return split_.block() * plan_.tokens; }
+
+  /// Until `decide` has run, these speak of the step before.
+  __device__ bool is_active(int sequence) const { return (active_ >> sequence & 1) != 0; }
+  __device__ bool records(int sequence) const { return loop_.keeps_history && is_active(sequence); }
+
+  template <class T>
+  __device__ auto entry(const View<T, 3>& history, int step, int sequence, int column) const
+      -> decltype(history_entry(history, 0, 0, 0)) {
+    return history_entry(history, step * split_.batch + place_.first_row, sequence, column);
+  }
+
+  __device__ void perturb(int step) const {
+    constexpr int kFirst = kMaxSequences * kWarp;
+    for (int i = static_cast<int>(threadIdx.x) - kFirst; i < split_.sequences * plan_.tokens;
+         i += kProductThreads - kFirst) {
+      if (const auto [sequence, k] = plan_.tokens.divide(i); is_active(sequence)) {
+        plan_.perturbations[i] =
+            chooser_.perturbation(place_.first_row + sequence, step, first_token() + k);
+      }
+    }
+  }
+
+  const ForwardPlan& plan_;
+  const DecoderSplit& split_;
+  const ops::DecoderLoop& loop_;
+  const ops::Chooser& chooser_;
+  const DecoderPlace& place_;
+  int steps_;  ///< The most that the lane's sequence will take.
+  Token token_ = ops::kEndToken;
+  unsigned active_ = 0;  ///< A bit for each sequence.
+  float carry_ = 0;
+};
+
+// decoder_cluster.cuh says who owns what. The recurrent and output weights stay in 64 registers a
+// thread; the keys, values and all else stay in shared memory. One product gives both a step's
+// gates and the scores of the step before, whose token the cell needs only as a row of the table.
+//
+// A step has five exchanges, each into a single buffer. A block sends its candidates after a
+// barrier that follows all its reads of the state and of the last step's buffers, and every later
+// send waits on every block's candidates. In turn its contexts follow a barrier after it has read
+// the candidates. So nothing is overwritten before it has been read.
+__global__ void __launch_bounds__(kProductThreads, 1)
+    decoder_forward_cluster_kernel(const __grid_constant__ ForwardParameters parameters) {
+  __shared__ DecoderPlace place;
+  const ForwardPlan& plan = parameters.plan;
+  take_place(plan.split, parameters.loop.memory, parameters.chooser.trajectory.steps,
+             plan.shared_bytes, place);
+  ForwardStep phases(parameters, place);
+  RegisterProduct::Matrix matrix;
+  phases.load(matrix);
+  if (threadIdx.x == 0) {
+    phases.open();
+  }
+  cluster_sync();
+
+  for (int step = 0;; ++step) {
+    plan.gates.multiply(matrix);
+    __syncthreads();
+    phases.propose(step);
+    if (!phases.decide(step)) {
+      break;
+    }
+    phases.advance_cell(step);
+    phases.make_queries(step);
+    phases.score_frames(step);
+    phases.weigh_frames(step);
+    __syncthreads();
+    phases.make_contexts(step);
+  }
+  cluster_sync();
+}
+
+}  // namespace
+
+bool cluster_decoder_forward(const Context& context, const ops::DecoderLoop& loop,
+                             const ops::Chooser& chooser) {
+  const auto chosen = choose_plan<ForwardPlan>(context, decoder_forward_cluster_kernel, loop);
+  if (chosen) {
+    launch(context, decoder_forward_cluster_kernel, chosen->grid, {chosen->plan, loop, chooser});
+  }
+  return chosen.has_value();
+}
+
+}  // namespace ocd::cuda

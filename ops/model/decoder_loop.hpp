@@ -1,0 +1,45 @@
+// All that the decoder's loop over steps reads and writes, whichever strategy runs it.
+//
+// S is steps, B batch, T frames, E the values' width, H the LSTM's, A the attention's and V
+// vocabulary.
+#pragma once
+
+#include "ops/model/attention.hpp"
+
+namespace ocd::ops {
+
+struct DecoderLoop {
+  AttentionMemory memory;
+  View<const Real, 2> recurrent;  ///< [4 H, E + H]
+  View<const Real, 2> query;      ///< [A, H]
+  View<const Real, 2> output;     ///< [V, E + H]
+  View<float, 2> table;           ///< [V, 4 H]: each token's part of the gates.
+  const float* bias;              ///< [4 H]
+
+  /// Whether the arrays below have room for every step. If not, steps take their entries in turn.
+  bool keeps_history;
+  // Entry s of these three is what step s starts from,
+  View<Real, 3> states;    ///< [S + 1, B, E + H]: the context, then the hidden state.
+  View<float, 3> carries;  ///< [S + 1, B, H]
+  View<float, 3> weights;  ///< [S + 1, B, T]
+  // and of these three what it works out.
+  View<Real, 3> saved;     ///< [S, B, 4 H]
+  View<float, 3> queries;  ///< [S, B, A]
+  View<Real, 3> scores;    ///< [S, B, V]
+};
+
+/// What the backward loop leaves for the GEMMs after it. Steps that a sequence did not take hold 0.
+struct DecoderLoopGradients {
+  /// [S, B, E + H]: of the state that each step leaves. On entry it has the scores' part alone, and
+  /// on return the contexts' part is whole.
+  View<float, 3> states;
+  View<Real, 3> gates;    ///< [S, B, 4 H]
+  View<Real, 3> queries;  ///< [S, B, A]
+  View<float, 3> keys;    ///< [B, T, A]
+  // Summing the rows of these gives the two parameters' gradients. A strategy may use fewer rows.
+  View<float, 2> scorer;   ///< [B * T, A]
+  View<float, 2> filter;   ///< [B * T, K * A]
+  View<float, 3> scratch;  ///< [S, B, T]
+};
+
+}  // namespace ocd::ops
