@@ -37,11 +37,16 @@ class ForwardWeights {
             8 * eighth < hidden ? pairs[4 * eighth + place.pair] : 0;
       }
       input_bias_[gate] = weights.input_bias.data[row];
-      recurrent_bias_[gate] = weights.recurrent_bias.data[row];
+      recurrent_bias_[gate] =
+          weights.recurrent_bias.data[row] + (is_lone(gate) ? 0 : input_bias_[gate]);
     }
   }
 
-  __device__ float input_bias(int gate) const { return input_bias_[gate]; }
+  /// Only a GRU's third gate keeps its two sides apart. The others have one bias, on the other
+  /// side.
+  __device__ float input(int gate, float projected) const {
+    return is_lone(gate) ? projected + input_bias_[gate] : projected;
+  }
 
   /// gates[k] = bias + weights * hidden for the thread's sequence k. `hidden` has 16 bytes a unit.
   __device__ void multiply(float (&gates)[2][kGates], const uint4* hidden, int lane) const {
@@ -214,8 +219,8 @@ __global__ void __launch_bounds__(Tile::kThreads, 1)
     stream.read(projected, step);
     float inputs[2][Policy::kGates];
     for (int gate = 0; gate < Policy::kGates; ++gate) {
-      inputs[0][gate] = unpack(projected[gate], 0) + weights.input_bias(gate);
-      inputs[1][gate] = unpack(projected[gate], 1) + weights.input_bias(gate);
+      inputs[0][gate] = weights.input(gate, unpack(projected[gate], 0));
+      inputs[1][gate] = weights.input(gate, unpack(projected[gate], 1));
     }
 
     float recurrent[2][Policy::kGates];
