@@ -8,16 +8,23 @@ endif()
 
 include(cmake/Toolchain.cmake)
 
-option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(OCD_BUILD_TRAINER "Build ocd::ocd and the command, not only the kernels" ${PROJECT_IS_TOP_LEVEL})
 option(OCD_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 
 if(OCD_WITH_CUDA)
   add_subdirectory(cuda)
 endif()
+if(NOT OCD_BUILD_TRAINER)
+  return()
+endif()
+
 add_subdirectory(host)
 add_subdirectory(tools)
 
-if(BUILD_TESTING)
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests" ON)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
 endif()

@@ -16,10 +16,22 @@ if(OCD_WITH_CUDA)
     set(CMAKE_CUDA_ARCHITECTURES 80 90)
   endif()
   enable_language(CUDA)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.1)  # The first with st.async.
+    message(WARNING "ocd: the kernels need CUDA 12.1, and nvcc is ${CMAKE_CUDA_COMPILER_VERSION}")
+    set(OCD_WITH_CUDA OFF)
+  endif()
+endif()
+
+if(OCD_WITH_CUDA)
+  # A parent project may have chosen cards that are too old, as nvcc's own default is.
+  list(FILTER CMAKE_CUDA_ARCHITECTURES EXCLUDE REGEX "^[1-7][0-9](-.*)?$")
+  if(NOT CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES 80 90)
+  endif()
   # CMake knows these only from 3.25.2 on.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
-  find_package(CUDAToolkit 12 REQUIRED)
+  find_package(CUDAToolkit REQUIRED)
   string(TOUPPER "${CMAKE_CUDA_RUNTIME_LIBRARY}" runtime)
   if(runtime STREQUAL "SHARED")
     set(OCD_CUDA_RUNTIME CUDA::cudart)

@@ -4,6 +4,9 @@
 // *split* of the chunks. It leaves partial sums in shared memory, and after a barrier any thread
 // may add them up. The order of the columns inside an `mma` is free, so a lane takes 8 neighbouring
 // ones and reads its part of a vector in one load.
+//
+// These run on a chain of latencies, where a branch costs more than a load. So shared memory starts
+// as zeros, and whatever may lie outside a shape is read all the same.
 #pragma once
 
 #include "cuda/ptx.cuh"
@@ -14,20 +17,33 @@ namespace ocd::cuda {
 
 constexpr int kProductWarps = 16;
 constexpr int kProductThreads = kProductWarps * kWarp;
+constexpr int kChunk = 32;
 
-/// Vectors of bf16 in shared memory. They are 0 past their width, up to a whole chunk.
+/// A sum of up to four parts, which different warps write.
+struct alignas(16) Parts {
+  static constexpr int kMax = 4;
+
+  float of[kMax];
+
+  __device__ float sum() const {
+    const float4 all = *reinterpret_cast<const float4*>(of);
+    return (all.x + all.y) + (all.z + all.w);
+  }
+};
+
+/// Vectors of bf16 in shared memory. They are 0 past their width, up to a multiple of `padding`.
 struct Vectors {
   Shared<Bf16> values;
   int count = 0;
   int width = 0;
-  int pitch =
-      0;  ///< Half a line of banks more than a multiple of one, so that reads never conflict.
+  /// An odd number of chunks, so that reads never conflict, with room for a product that starts
+  /// partway along to read whole grains.
+  int pitch = 0;
 
-  Vectors() = default;
-  Vectors(SharedLayout& layout, int vectors, Index elements)
+  Vectors(SharedLayout& layout, int vectors, Index elements, int padding = 2 * kChunk)
       : count(vectors),
         width(static_cast<int>(elements)),
-        pitch(static_cast<int>(ops::round_up(elements, 64)) + 32) {
+        pitch(static_cast<int>(ops::round_up(elements, padding)) + 3 * kChunk) {
     values = layout.take<Bf16>(Index{count} * pitch);
   }
 
@@ -37,132 +53,190 @@ struct Vectors {
 /// A lane's share of one tile and chunk: the A operands of two `mma`s.
 struct Fragment {
   Pair operands[2][4];
+
+  /// The lane's columns 2 k and 2 k + 1, in its row or in the one 8 below.
+  __device__ Pair& pair(int below, int k) { return operands[k / 2][k % 2 * 2 + below]; }
 };
+
+/// Where one row of a matrix starts in global memory, and how many of its columns are not 0.
+struct Line {
+  const Bf16* start = nullptr;
+  int columns = 0;
+};
+
+/// A matrix whose rows are dense and aligned to 16 bytes. `line(row)` finds one.
+template <class FindLine>
+struct ByRows {
+  FindLine line;
+
+  static constexpr bool kTransposes = false;
+
+  static __device__ int first_row() { return lane_index() / 4; }
+
+  __device__ void read(Fragment& fragment, int below, const Line& row, int chunk) const {
+    const int column = kChunk * chunk + lane_index() % 4 * 8;
+    const uint4 bits =
+        column < row.columns ? *reinterpret_cast<const uint4*>(row.start + column) : uint4{};
+    fragment.pair(below, 0) = bits.x;
+    fragment.pair(below, 1) = bits.y;
+    fragment.pair(below, 2) = bits.z;
+    fragment.pair(below, 3) = bits.w;
+  }
+};
+
+/// A matrix in which each even row lies beside the next in memory. `offset(column)` leads along a
+/// row.
+template <class FindLine, class Offset>
+struct ByColumns {
+  FindLine line;
+  Offset offset;
+
+  static constexpr bool kTransposes = true;
+
+  static __device__ int first_row() { return lane_index() % 4 * 2; }
+
+  __device__ void read(Fragment& fragment, int below, const Line& row, int chunk) const {
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      const int column = kChunk * chunk + lane_index() / 8 * 8 + 2 * k + lane_index() / 4 % 2;
+      fragment.pair(below, k) =
+          column < row.columns ? *reinterpret_cast<const Pair*>(row.start + offset(column)) : 0;
+    }
+  }
+};
+
+template <class FindLine>
+__device__ ByRows<FindLine> by_rows(FindLine line) {
+  return {line};
+}
+
+template <class FindLine, class Offset>
+__device__ ByColumns<FindLine, Offset> by_columns(FindLine line, Offset offset) {
+  return {line, offset};
+}
 
 class ProductPlan {
  public:
-  static constexpr int kMaxSplits = 4;
-
-  ProductPlan() = default;
-  ProductPlan(SharedLayout& layout, Index rows, const Vectors& input)
-      : input_(input),
-        rows_(static_cast<int>(rows)),
-        tiles_(ops::ceil_div(rows, 16)),
-        chunks_(static_cast<int>(ops::ceil_div(input.width, 32))),
-        split_chunks_(static_cast<int>(
-            ops::ceil_div(chunks_, ops::clamp(kProductWarps / tiles_, 1, kMaxSplits)))),
-        splits_(static_cast<int>(ops::ceil_div(chunks_, split_chunks_))),
-        pitch_(tiles_ * 16 + 4),
-        partials_(layout.take<float>(Index{splits_} * input.count * pitch_)) {}
-
   /// One entry of the product.
   __device__ float result(int vector, int row) const {
-    float sum = 0;
-#pragma unroll
-    for (int split = 0; split < kMaxSplits; ++split) {
-      sum += split < splits_ ? partials_[(split * input_.count + vector) * pitch_ + row] : 0;
-    }
-    return sum;
+    return partials_[vector * pitch_ + row].sum();
   }
 
  protected:
-  struct Job {
-    int tile;
-    int split;
-    int first_chunk;
-    int chunks;
-  };
+  /// A split is a multiple of `grain` chunks, and no smaller than keeps the warps busy.
+  ProductPlan(SharedLayout& layout, Index rows, const Vectors& input, int grain)
+      : input_(input),
+        rows_(static_cast<int>(rows)),
+        tiles_(ops::ceil_div(rows, 16)),
+        chunks_(static_cast<int>(ops::round_up(input.width, Index{grain} * kChunk) / kChunk)),
+        split_chunks_(static_cast<int>(ops::round_up(
+            ops::ceil_div(chunks_, ops::clamp(kProductWarps / tiles_, 1, Parts::kMax)), grain))),
+        jobs_(tiles_ * static_cast<int>(ops::ceil_div(chunks_, split_chunks_))),
+        pitch_(tiles_ * 16),
+        partials_(layout.take<Parts>(Index{input.count} * pitch_)) {}
 
-  OCD_HOST_DEVICE int jobs() const { return tiles_ * splits_; }
-
-  __device__ Job job(int index) const {
-    const auto [split, tile] = tiles_.divide(index);
-    const int first = split * split_chunks_;
-    return {tile, split, first, ops::min(split_chunks_, chunks_ - first)};
-  }
-
-  /// `element(row, column)` gives the matrix, and is asked only inside it.
-  template <class Element>
-  __device__ Fragment gather(int tile, int chunk, const Element& element) const {
-    Fragment fragment{};
+  /// Reads `Count` chunks of a tile. All the loads are issued before any is used.
+  template <int Count, class Source>
+  __device__ void gather(Fragment (&fragments)[Count], int tile, int first_chunk,
+                         const Source& source) const {
 #pragma unroll
-    for (int k = 0; k < 16; ++k) {
-      const int row = 16 * tile + lane_index() / 4 + k / 8 * 8;
-      const int column = 32 * chunk + lane_index() % 4 * 8 + k % 8;
-      const Pair bits = row < rows_ && column < input_.width ? element(row, column) : 0;
-      fragment.operands[k % 8 / 4][k % 4 / 2 * 2 + k / 8] |= bits << k % 2 * 16;
+    for (int below = 0; below < 2; ++below) {
+      const int row = 16 * tile + 8 * below + source.first_row();
+      const Line line = row < rows_ ? source.line(row) : Line{};
+#pragma unroll
+      for (int k = 0; k < Count; ++k) {
+        source.read(fragments[k], below, line, first_chunk + k);
+      }
     }
-    return fragment;
+    if constexpr (Source::kTransposes) {
+#pragma unroll
+      for (int k = 0; k < 8 * Count; ++k) {
+        Pair& pair = fragments[k / 8].operands[k / 4 % 2][k % 4];
+        pair = transpose(pair);
+      }
+    }
   }
 
-  __device__ void accumulate(float (&sums)[2][4], const Fragment& fragment, int chunk) const {
-    const int vector = lane_index() / 4;
-    uint4 x{};
-    if (vector < input_.count) {
-      x = *reinterpret_cast<const uint4*>(input_.at(vector, 32 * chunk + lane_index() % 4 * 8));
-    }
-    mma(sums[0], fragment.operands[0], x.x, x.y);
-    mma(sums[1], fragment.operands[1], x.z, x.w);
+  /// The lane's part of a chunk of its vector. A lane with no vector reads the last, to no effect.
+  __device__ const uint4* lane_input(int chunk) const {
+    const int vector = ops::min(lane_index() / 4, input_.count - 1);
+    return reinterpret_cast<const uint4*>(input_.at(vector, kChunk * chunk)) + lane_index() % 4;
   }
 
-  __device__ void store(const Job& job, const float (&sums)[2][4]) const {
+  static __device__ void accumulate(float (&sums)[2][4], const Fragment& fragment, uint4 input) {
+    mma(sums[0], fragment.operands[0], input.x, input.y);
+    mma(sums[1], fragment.operands[1], input.z, input.w);
+  }
+
+  __device__ void store(int tile, int split, const float (&sums)[2][4]) const {
+    const int vector = lane_index() % 4 * 2;
+    Parts* const first = &partials_[vector * pitch_ + 16 * tile + lane_index() / 4];
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-      if (const int vector = lane_index() % 4 * 2 + k % 2; vector < input_.count) {
-        const int row = 16 * job.tile + lane_index() / 4 + k / 2 * 8;
-        partials_[(job.split * input_.count + vector) * pitch_ + row] = sums[0][k] + sums[1][k];
+      if (vector + k % 2 < input_.count) {
+        first[k % 2 * pitch_ + k / 2 * 8].of[split] = sums[0][k] + sums[1][k];
       }
     }
   }
 
   Vectors input_;
-  int rows_ = 0;
+  int rows_;
   Divisor tiles_;
-  int chunks_ = 0;
-  int split_chunks_ = 0;
-  int splits_ = 0;
-  int pitch_ = 0;
-  Shared<float> partials_;
+  int chunks_;
+  int split_chunks_;
+  int jobs_;
+  int pitch_;
+  Shared<Parts> partials_;
 };
 
 /// Keeps its matrix in shared memory.
 class SharedProduct : public ProductPlan {
  public:
-  SharedProduct() = default;
   SharedProduct(SharedLayout& layout, Index rows, const Vectors& input)
-      : ProductPlan(layout, rows, input),
+      : ProductPlan(layout, rows, input, kGrain),
         matrix_(layout.take<uint4>(Index{2} * kWarp * tiles_ * chunks_)) {}
 
   /// A barrier must follow before the first `multiply`.
-  template <class Element>
-  __device__ void load(const Element& element) const {
-    for (int index = warp_index(); index < tiles_ * chunks_; index += kProductWarps) {
-      const auto [chunk, tile] = tiles_.divide(index);
-      const auto [operands] = gather(tile, chunk, element);
-      for (int half = 0; half < 2; ++half) {
-        *slot(tile, chunk, half) = {operands[half][0], operands[half][1], operands[half][2],
-                                    operands[half][3]};
+  template <class Source>
+  __device__ void load(int warp, const Source& source) const {
+    for (int index = warp; index < tiles_ * chunks_ / kGrain; index += kProductWarps) {
+      const auto [grain, tile] = tiles_.divide(index);
+      Fragment fragments[kGrain];
+      gather(fragments, tile, kGrain * grain, source);
+      for (int k = 0; k < 2 * kGrain; ++k) {
+        const auto& [a0, a1, a2, a3] = fragments[k / 2].operands[k % 2];
+        lane_slots(tile, kGrain * grain)[k * kWarp] = {a0, a1, a2, a3};
       }
     }
   }
 
-  __device__ void multiply() const {
-    for (int index = warp_index(); index < jobs(); index += kProductWarps) {
-      const Job mine = job(index);
+  __device__ void multiply(int warp) const {
+#pragma unroll 1
+    for (int job = warp; job < jobs_; job += kProductWarps) {
+      const auto [split, tile] = tiles_.divide(job);
+      const int first = split * split_chunks_;
+      const uint4* slots = lane_slots(tile, first);
+      const uint4* input = lane_input(first);
       float sums[2][4] = {};
-#pragma unroll 2
-      for (int chunk = mine.first_chunk; chunk < mine.first_chunk + mine.chunks; ++chunk) {
-        const uint4 low = *slot(mine.tile, chunk, 0);
-        const uint4 high = *slot(mine.tile, chunk, 1);
-        accumulate(sums, {{{low.x, low.y, low.z, low.w}, {high.x, high.y, high.z, high.w}}}, chunk);
+#pragma unroll 1
+      for (int left = ops::min(split_chunks_, chunks_ - first); left > 0; left -= kGrain) {
+#pragma unroll
+        for (int k = 0; k < kGrain; ++k, slots += 2 * kWarp, input += kChunk / 8) {
+          const uint4 low = slots[0];
+          const uint4 high = slots[kWarp];
+          accumulate(sums, {{{low.x, low.y, low.z, low.w}, {high.x, high.y, high.z, high.w}}},
+                     *input);
+        }
       }
-      store(mine, sums);
+      store(tile, split, sums);
     }
   }
 
  private:
-  __device__ uint4* slot(int tile, int chunk, int half) const {
-    return &matrix_[((tile * chunks_ + chunk) * 2 + half) * kWarp + lane_index()];
+  static constexpr int kGrain = 2;
+
+  __device__ uint4* lane_slots(int tile, int chunk) const {
+    return &matrix_[(tile * chunks_ + chunk) * 2 * kWarp + lane_index()];
   }
 
   Shared<uint4> matrix_;
@@ -172,33 +246,31 @@ class SharedProduct : public ProductPlan {
 class RegisterProduct : public ProductPlan {
  public:
   static constexpr int kChunks = 8;
+  static constexpr int kPadding = kChunks * kChunk;  ///< That its input needs.
   using Matrix = Fragment[kChunks];
 
-  using ProductPlan::ProductPlan;
+  RegisterProduct(SharedLayout& layout, Index rows, const Vectors& input)
+      : ProductPlan(layout, rows, input, kChunks) {}
 
-  bool fits() const { return jobs() <= kProductWarps && split_chunks_ <= kChunks; }
+  bool fits() const { return jobs_ <= kProductWarps && split_chunks_ == kChunks; }
 
-  template <class Element>
-  __device__ void load(Matrix& matrix, const Element& element) const {
-    const Job mine = job(warp_index());
-#pragma unroll
-    for (int k = 0; k < kChunks; ++k) {
-      matrix[k] = k < mine.chunks ? gather(mine.tile, mine.first_chunk + k, element) : Fragment{};
-    }
+  template <class Source>
+  __device__ void load(int warp, Matrix& matrix, const Source& source) const {
+    const auto [split, tile] = tiles_.divide(warp);
+    gather(matrix, tile, split * kChunks, source);
   }
 
-  __device__ void multiply(const Matrix& matrix) const {
-    if (warp_index() >= jobs()) {
-      return;
-    }
-    const Job mine = job(warp_index());
-    float sums[2][4] = {};
+  __device__ void multiply(int warp, const Matrix& matrix) const {
+    if (warp < jobs_) {
+      const auto [split, tile] = tiles_.divide(warp);
+      const uint4* const input = lane_input(split * kChunks);
+      float sums[2][4] = {};
 #pragma unroll
-    for (int k = 0; k < kChunks; ++k) {
-      // Spare fragments are 0. Multiplying them by any chunk is quicker than branching round them.
-      accumulate(sums, matrix[k], ops::min(mine.first_chunk + k, chunks_ - 1));
+      for (int k = 0; k < kChunks; ++k) {
+        accumulate(sums, matrix[k], input[k * kChunk / 8]);
+      }
+      store(tile, split, sums);
     }
-    store(mine, sums);
   }
 };
 

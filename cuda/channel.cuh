@@ -28,7 +28,8 @@ class Channel {
     state_[0].barrier.expect(bytes);
   }
 
-  __device__ void send(int block, const void* slot, uint4 message) const {
+  template <class Message>
+  __device__ void send(int block, const void* slot, Message message) const {
     store_to_peer(peer_address(slot, block), message, peer_address(&state_[0].barrier, block));
   }
 

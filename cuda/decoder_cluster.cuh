@@ -17,9 +17,9 @@ namespace ocd::cuda {
 
 constexpr int kMaxSequences = 8;
 constexpr int kMaxScorers = 4;
-constexpr int kMaxTaps = 16;
+constexpr int kMaxTaps = ops::kMaxFusedTaps;
 constexpr int kFrameTile = 16;
-constexpr Index kStaticSharedBytes = 256;  ///< Covers a DecoderPlace.
+constexpr int kMaxBlocks = 16;
 
 /// The decoder's widths, and one way to divide them.
 struct DecoderSplit {
@@ -64,7 +64,8 @@ struct DecoderSplit {
   __device__ Receivers scorers_of(int sequence) const { return {sequence * scorers, scorers}; }
 };
 
-/// One block's place. It is the same for all its threads, so it lives in shared memory.
+/// One block's place. It is the same for all its threads, so it lives at the start of shared
+/// memory.
 struct DecoderPlace {
   int first_row;               ///< In the batch, of the cluster's sequence 0.
   int lengths[kMaxSequences];  ///< 0 for a sequence past the batch's end,
@@ -81,14 +82,17 @@ struct DecoderPlace {
   }
 };
 
-/// Zeroes the shared memory, and fills in `place`. Ends with a barrier.
-__device__ inline void take_place(const DecoderSplit& split, const ops::AttentionMemory& memory,
-                                  const View<const std::int32_t, 1>& steps, int shared_bytes,
-                                  DecoderPlace& place) {
+/// Zeroes the shared memory, and finds the block's place. Ends with a barrier.
+__device__ inline const DecoderPlace& take_place(const DecoderSplit& split,
+                                                 const ops::AttentionMemory& memory,
+                                                 const View<const std::int32_t, 1>& steps,
+                                                 int shared_bytes) {
   for (int i = static_cast<int>(threadIdx.x); i < shared_bytes / static_cast<int>(sizeof(uint4));
        i += kProductThreads) {
     shared_pool()[i] = {};
   }
+  __syncthreads();
+  DecoderPlace& place = Shared<DecoderPlace>{}[0];
   const int first_row = static_cast<int>(blockIdx.x) / split.blocks * split.sequences;
   if (const int sequence = static_cast<int>(threadIdx.x); sequence < kMaxSequences) {
     const bool real = sequence < split.sequences && first_row + sequence < split.batch;
@@ -107,13 +111,16 @@ __device__ inline void take_place(const DecoderSplit& split, const ops::Attentio
     place.frames = place.scores ? ops::clamp(sent - place.first_frame, 0, share) : 0;
   }
   __syncthreads();
+  return place;
 }
 
 /// An entry of a dense [S, B, W] array. `first_line` is step * B + the cluster's first row.
 template <class T>
 __device__ auto* history_entry(const View<T, 3>& history, int first_line, int sequence,
                                int column) {
-  const Index at = Index{first_line + sequence} * static_cast<int>(history.shape[2]) + column;
+  const auto width = static_cast<std::uint32_t>(history.shape[2]);
+  const auto at = std::uint64_t{static_cast<std::uint32_t>(first_line + sequence)} * width +
+                  static_cast<std::uint32_t>(column);
   if constexpr (std::is_same_v<T, Real>) {
     return bf16_data(history) + at;
   } else {
@@ -124,11 +131,39 @@ __device__ auto* history_entry(const View<T, 3>& history, int first_line, int se
 /// Calls f(i, i < count) for each i below `count` rounded up to whole warps, which may then
 /// shuffle.
 template <class F>
-__device__ void for_each_in_warps(int count, const F& f) {
+__device__ void for_each_in_warps(int warp, int count, const F& f) {
 #pragma unroll 1
-  for (int i = static_cast<int>(threadIdx.x); i - lane_index() < count; i += kProductThreads) {
-    f(i, i < count);
+  for (int first = warp * kWarp; first < count; first += kProductThreads) {
+    f(first + lane_index(), first + lane_index() < count);
   }
+}
+
+/// Calls f(i) for each i below `count`, from the last thread down. The first warps carry a step's
+/// chain of latencies, so work that is off that chain goes to the last.
+template <class F>
+__device__ void for_each_from_last(int count, const F& f) {
+#pragma unroll 1
+  for (int i = kProductThreads - 1 - static_cast<int>(threadIdx.x); i < count;
+       i += kProductThreads) {
+    f(i);
+  }
+}
+
+/// One warp calls f(first) for each group of four that starts below `count`.
+template <class F>
+__device__ void for_each_quad(int count, const F& f) {
+#pragma unroll 1
+  for (int first = 4 * lane_index(); first < count; first += 4 * kWarp) {
+    f(first);
+  }
+}
+
+__device__ inline float4& quad_at(float* array, int first) {
+  return *reinterpret_cast<float4*>(array + first);
+}
+
+__device__ inline float dot(float4 one, float4 other) {
+  return (one.x * other.x + one.y * other.y) + (one.z * other.z + one.w * other.w);
 }
 
 template <class Plan>
@@ -149,7 +184,7 @@ std::optional<ChosenPlan<Plan>> choose_plan(const Context& context, void (*kerne
   }
   std::optional<ChosenPlan<Plan>> best;
   std::pair<Index, int> best_cost;
-  for (const int blocks : {2, 4, 8, 16}) {
+  for (const int blocks : {2, 4, 8, kMaxBlocks}) {
     int resident = -1;
     if (getenv("BLOCKS") && atoi(getenv("BLOCKS")) != blocks) {
       continue;
@@ -160,8 +195,9 @@ std::optional<ChosenPlan<Plan>> choose_plan(const Context& context, void (*kerne
         break;
       }
       SharedLayout layout;
+      layout.take<DecoderPlace>(1);
       const Plan plan(layout, loop, split);
-      if (!plan.fits() || layout.bytes() + kStaticSharedBytes > context.limits().shared_bytes) {
+      if (!plan.fits() || layout.bytes() > context.limits().shared_bytes) {
         break;
       }
       const Index clusters = ops::ceil_div(split.batch, sequences);

@@ -21,11 +21,12 @@ struct BackwardPlan {
   SharedProduct to_weights;
   SharedProduct to_hidden;
   Energies energies;
-  Shared<uint4> filter;           ///< B operands from columns to taps.
-  Shared<float> weights;          ///< [frames], and 0 for a tile more.
-  Shared<float> d_weights;        ///< [scorers, frames]: each scorer's part.
-  Shared<float> d_previous;       ///< [frames]: this scorer's part of the next `d_weights`.
-  Shared<float> d_taps;           ///< [splits, the scorer's frames, taps]
+  Shared<uint4> filter;      ///< B operands from columns to taps.
+  Shared<float> weights;     ///< [frames]
+  Shared<float> d_weights;   ///< [kMaxScorers, frames]: each scorer's part.
+  Shared<float> d_previous;  ///< [frames]: this scorer's part of the next `d_weights`.
+  /// [splits, the scorer's frames, taps], with kMaxTaps rows of zeros round each split.
+  Shared<float> d_taps;
   Shared<float> partial_queries;  ///< [tiles, A]
   Channel gate_channel;
   Channel context_channel;
@@ -36,7 +37,8 @@ struct BackwardPlan {
   BackwardPlan(SharedLayout& layout, const ops::DecoderLoop& loop, const DecoderSplit& how)
       : split(how),
         frame_pitch(static_cast<int>(ops::round_up(split.frames, kFrameTile))),
-        d_gates(layout, split.sequences, Index{Lstm::kGates} * split.hidden),
+        d_gates(layout, split.sequences, Index{Lstm::kGates} * split.hidden,
+                RegisterProduct::kPadding),
         d_context(layout, 1, split.value_width),
         d_queries(layout, split.sequences, Index{split.scorers} * split.attention_width),
         to_state(layout, split.columns + split.units, d_gates),
@@ -45,10 +47,10 @@ struct BackwardPlan {
         energies(layout, loop, split),
         filter(layout.take<uint4>(Index{energies.slabs()} * kWarp)),
         weights(layout.take<float>(frame_pitch)),
-        d_weights(layout.take<float>(Index{split.scorers} * frame_pitch)),
+        d_weights(layout.take<float>(Index{kMaxScorers} * frame_pitch)),
         d_previous(layout.take<float>(frame_pitch)),
         d_taps(layout.take<float>(
-            energies.taps() > 0 ? energies.splits() * split.scorer_frames * kTapPitch : 0)),
+            energies.taps() > 0 ? (tap_rows() * energies.splits() + kMaxTaps) * kTapPitch : 0)),
         partial_queries(
             layout.take<float>(Index{split.scorer_frames} / kFrameTile * split.attention_width)),
         gate_channel(layout),
@@ -58,6 +60,12 @@ struct BackwardPlan {
         shared_bytes(static_cast<int>(layout.bytes())) {}
 
   bool fits() const { return to_state.fits(); }
+
+  OCD_HOST_DEVICE int tap_rows() const { return split.scorer_frames + kMaxTaps; }
+
+  __device__ float* taps_of(int of_split, int frame) const {
+    return &d_taps[(of_split * tap_rows() + kMaxTaps + frame) * kTapPitch];
+  }
 };
 
 struct BackwardParameters {
@@ -89,25 +97,33 @@ class BackwardStep {
 
   __device__ void load(RegisterProduct::Matrix& matrix) const {
     const int first_unit = split_.block() * split_.units;
-    plan_.to_state.load(matrix, [&](int row, int gate) {
+    const auto state_column = [&](int row) {
       const int column = row < split_.columns
                              ? split_.block() * split_.columns + row
                              : split_.value_width + first_unit + row - split_.columns;
-      return bf16_data(loop_.recurrent)[gate * (split_.value_width + split_.hidden) + column];
-    });
-    plan_.to_weights.load([&](int row, int column) -> Bf16 {
+      return Line{bf16_data(loop_.recurrent) + column, plan_.d_gates.width};
+    };
+    const auto gate_offset = [&](int gate) { return gate * (split_.value_width + split_.hidden); };
+    plan_.to_state.load(warp_, matrix, by_columns(state_column, gate_offset));
+
+    const auto value_row = [&](int row) {
       const int frame = place_.first_frame + row;
-      const Index at = Index{place_.first_row + place_.sequence} * split_.frames + frame;
-      return frame < place_.lengths[place_.sequence]
-                 ? bf16_data(loop_.memory.values)[at * split_.value_width + column]
-                 : 0;
-    });
-    plan_.to_hidden.load([&](int unit, int column) {
-      return bf16_data(
-          loop_.query)[column % split_.attention_width * split_.hidden + first_unit + unit];
-    });
-    plan_.energies.load(loop_.memory, place_);
-    for (int slab = warp_index(); slab < plan_.energies.slabs(); slab += kProductWarps) {
+      const Index line = Index{place_.first_row + place_.sequence} * split_.frames + frame;
+      return Line{bf16_data(loop_.memory.values) + line * split_.value_width,
+                  frame < place_.lengths[place_.sequence] ? split_.value_width : 0};
+    };
+    plan_.to_weights.load(warp_, by_rows(value_row));
+
+    const auto query_column = [&](int unit) {
+      return Line{bf16_data(loop_.query) + first_unit + unit, plan_.d_queries.width};
+    };
+    const auto query_offset = [&](int column) {
+      return column % split_.attention_width * split_.hidden;
+    };
+    plan_.to_hidden.load(warp_, by_columns(query_column, query_offset));
+
+    plan_.energies.load(warp_, loop_.memory, place_);
+    for (int slab = warp_; slab < plan_.energies.slabs(); slab += kProductWarps) {
       const auto operand = [&](int later_taps, int later_columns) {
         return plan_.energies.filter_pair(loop_.memory, lane_index() / 4 + later_taps,
                                           16 * slab + lane_index() % 4 * 4 + later_columns, false);
@@ -143,7 +159,7 @@ class BackwardStep {
     }
     if (place_.scores && takes(place_.sequence, step)) {
       const auto fetch = [&](float* to, const float* from, int count) {
-        Team<kProductThreads>{}.for_each(count, [&](int i) { copy_async(to + i, from + i); });
+        for_each_from_last(count, [&](int i) { copy_async(to + i, from + i); });
       };
       const int length = place_.lengths[place_.sequence];
       fetch(plan_.weights.data(), entry(loop_.weights, step + 1, place_.sequence, 0), length);
@@ -155,8 +171,10 @@ class BackwardStep {
     commit_copies();
   }
 
-  __device__ void send_contexts(int step) const {
-    for_each_in_warps(split_.sequences * split_.columns, [&](int index, bool real) {
+  __device__ void send_contexts(const RegisterProduct::Matrix& matrix, int step) const {
+    plan_.to_state.multiply(warp_, matrix);
+    __syncthreads();
+    for_each_in_warps(warp_, split_.sequences * split_.columns, [&](int index, bool real) {
       const auto [sequence, row] = split_.columns.divide(real ? index : 0);
       const float d_context = d_context_ + plan_.to_state.result(sequence, row);
       const int column = split_.block() * split_.columns + row;
@@ -170,10 +188,10 @@ class BackwardStep {
 
   __device__ void share_weight_gradients(int round) const {
     plan_.context_channel.receive(round);
-    plan_.to_weights.multiply();
+    plan_.to_weights.multiply(warp_);
     await_copies<0>();
     __syncthreads();
-    for_each_in_warps(place_.sent_frames(place_.sequence), [&](int frame, bool real) {
+    for_each_in_warps(warp_, place_.sent_frames(place_.sequence), [&](int frame, bool real) {
       const int own = frame - place_.first_frame;
       const float part = (real ? plan_.d_previous[frame] : 0) +
                          (own >= 0 && own < place_.frames ? plan_.to_weights.result(0, own) : 0);
@@ -186,9 +204,8 @@ class BackwardStep {
   __device__ void through_energies(int step) const {
     const Energies& energies = plan_.energies;
     const int length = place_.lengths[place_.sequence];
-    energies.for_each_job(place_, [&](const Energies::Job& job) {
-      const float mean =
-          Team<kWarp>{}.sum(length, [&](int t) { return plan_.weights[t] * d_weight(t); });
+    energies.for_each_job(warp_, place_, [&](const Energies::Job& job) {
+      const float mean = mean_d_weight(length);
       float d_scores[2];
       for (int k = 0; k < 2; ++k) {
         const int frame = place_.first_frame + job.frame + 8 * k;
@@ -202,18 +219,18 @@ class BackwardStep {
       for (int slab = job.first_slab; slab < job.end_slab; ++slab) {
         through_slab(job, slab, d_scores, d_taps);
       }
+      if (energies.taps() > 0) {
+        float* const first = plan_.taps_of(job.split, job.frame) + lane_index() % 4 * 2;
 #pragma unroll
-      for (int k = 0; k < 8; ++k) {
-        if (energies.taps() > 0) {
-          const int row = job.split * split_.scorer_frames + job.frame + k % 4 / 2 * 8;
-          plan_.d_taps[row * kTapPitch + k / 4 * 8 + lane_index() % 4 * 2 + k % 2] =
-              d_taps[k / 4][k % 4];
+        for (int k = 0; k < 8; ++k) {
+          first[k % 4 / 2 * 8 * kTapPitch + k / 4 * 8 + k % 2] = d_taps[k / 4][k % 4];
         }
       }
     });
     __syncthreads();
-    for_each_in_warps(split_.attention_width, [&](int column, bool real) {
+    for_each_in_warps(warp_, split_.attention_width, [&](int column, bool real) {
       float part = 0;
+#pragma unroll 4
       for (int tile = 0; real && tile < Energies::tiles(place_); ++tile) {
         part += plan_.partial_queries[tile * split_.attention_width + column];
       }
@@ -223,34 +240,34 @@ class BackwardStep {
     });
   }
 
-  /// Frame t saw the weight of frame u through tap t - u + taps / 2. The next round needs this, not
-  /// this one, so it goes to the last warps, which have the least else to do.
+  /// Frame t saw the weight of frame u through tap t - u + taps / 2. Only the next round needs
+  /// this.
   __device__ void through_filter() const {
     const Energies& energies = plan_.energies;
-    const int count = energies.taps() > 0 ? place_.lengths[place_.sequence] : 0;
-    for (int u = kProductThreads - 1 - static_cast<int>(threadIdx.x); u < count;
-         u += kProductThreads) {
-      const int first = u - energies.taps() / 2 - place_.first_frame;
+    for_each_from_last(energies.taps() > 0 ? place_.frames + kMaxTaps - 1 : 0, [&](int i) {
+      const int first = i - (kMaxTaps - 1);  // The frame, among the scorer's, of tap 0.
       float sum = 0;
+#pragma unroll 1
       for (int split = 0; split < energies.splits(); ++split) {
-        const float* const diagonal =
-            &plan_.d_taps[(split * split_.scorer_frames + first) * kTapPitch];
+        const float* const diagonal = plan_.taps_of(split, first);
 #pragma unroll
         for (int tap = 0; tap < kMaxTaps; ++tap) {
-          sum +=
-              first + tap >= 0 && first + tap < place_.frames ? diagonal[tap * (kTapPitch + 1)] : 0;
+          sum += diagonal[tap * (kTapPitch + 1)];
         }
       }
-      plan_.d_previous[u] = sum;
-    }
+      if (const int u = place_.first_frame + first + energies.taps() / 2;
+          u >= 0 && u < place_.lengths[place_.sequence]) {
+        plan_.d_previous[u] = sum;
+      }
+    });
   }
 
   __device__ void through_cell(int step, int round) {
     plan_.query_channel.receive(round);
-    plan_.to_hidden.multiply();
+    plan_.to_hidden.multiply(warp_);
     write_queries(step);
     __syncthreads();
-    for_each_in_warps(split_.sequences * split_.units, [&](int index, bool real) {
+    for_each_in_warps(warp_, split_.sequences * split_.units, [&](int index, bool real) {
       const auto [sequence, row] = split_.units.divide(real ? index : 0);
       const float d_hidden = d_hidden_ + plan_.to_state.result(sequence, split_.columns + row) +
                              plan_.to_hidden.result(sequence, row);
@@ -294,9 +311,22 @@ class BackwardStep {
     float sum = 0;
 #pragma unroll
     for (int part = 0; part < kMaxScorers; ++part) {
-      sum += part < split_.scorers ? plan_.d_weights[part * plan_.frame_pitch + frame] : 0;
+      sum += plan_.d_weights[part * plan_.frame_pitch + frame];
     }
     return sum;
+  }
+
+  /// Under the weights themselves. Each warp that needs it works it out, which spares a barrier.
+  __device__ float mean_d_weight(int length) const {
+    float sum = 0;
+    for_each_quad(length, [&](int first) {
+      const float4 weights = quad_at(plan_.weights.data(), first);
+#pragma unroll
+      for (int part = 0; part < kMaxScorers; ++part) {
+        sum += dot(weights, quad_at(plan_.d_weights.data(), part * plan_.frame_pitch + first));
+      }
+    });
+    return reduce_lanes(sum, Sum{});
   }
 
   __device__ void through_slab(const Energies::Job& job, int slab, const float (&d_scores)[2],
@@ -331,15 +361,15 @@ class BackwardStep {
     if (!place_.scores || place_.part != 0 || !takes(place_.sequence, step)) {
       return;
     }
-    for (int column = kProductThreads - 1 - static_cast<int>(threadIdx.x);
-         column < split_.attention_width; column += kProductThreads) {
+    for_each_from_last(split_.attention_width, [&](int column) {
       float sum = 0;
+#pragma unroll 1
       for (int part = 0; part < split_.scorers; ++part) {
         sum +=
             unpack(*plan_.d_queries.at(place_.sequence, part * split_.attention_width + column), 0);
       }
       *entry(to_.queries, step, place_.sequence, column) = to_bf16(sum);
-    }
+    });
   }
 
   const BackwardPlan& plan_;
@@ -347,6 +377,7 @@ class BackwardStep {
   const ops::DecoderLoop& loop_;
   const ops::DecoderLoopGradients& to_;
   const DecoderPlace& place_;
+  int warp_ = warp_index();
   float d_context_ = 0;
   float d_hidden_ = 0;
   float d_carry_ = 0;
@@ -364,9 +395,9 @@ class BackwardStep {
 // been read.
 __global__ void __launch_bounds__(kProductThreads, 1)
     decoder_backward_cluster_kernel(const __grid_constant__ BackwardParameters parameters) {
-  __shared__ DecoderPlace place;
   const BackwardPlan& plan = parameters.plan;
-  take_place(plan.split, parameters.loop.memory, parameters.steps, plan.shared_bytes, place);
+  const DecoderPlace& place =
+      take_place(plan.split, parameters.loop.memory, parameters.steps, plan.shared_bytes);
   BackwardStep phases(parameters, place);
   RegisterProduct::Matrix matrix;
   phases.load(matrix);
@@ -376,11 +407,11 @@ __global__ void __launch_bounds__(kProductThreads, 1)
   cluster_sync();
 
   int step = __reduce_max_sync(kAllLanes, place.steps[lane_index() % kMaxSequences]) - 1;
-  phases.prefetch(step);
+  if (step >= 0) {
+    phases.prefetch(step);
+  }
   for (int round = 0; step >= 0; ++round, --step) {
-    plan.to_state.multiply(matrix);
-    __syncthreads();
-    phases.send_contexts(step);
+    phases.send_contexts(matrix, step);
     if (place.scores) {
       phases.share_weight_gradients(round);
       phases.through_energies(step);

@@ -7,13 +7,21 @@ namespace {
 
 using ops::Lstm;
 
+/// Bits that compare as unsigned integers the way the floats do, and back.
+__device__ std::uint32_t to_ordered(float value) {
+  const std::uint32_t bits = __float_as_uint(value);
+  return bits >> 31 != 0 ? ~bits : bits | 1U << 31;
+}
+
+__device__ float from_ordered(std::uint32_t bits) {
+  return __uint_as_float(bits >> 31 != 0 ? bits ^ 1U << 31 : ~bits);
+}
+
 /// A token with its perturbed score, as one number that is larger for the better of two.
 using Candidate = std::uint64_t;
 
 __device__ Candidate make_candidate(float score, Token token) {
-  const std::uint32_t bits = __float_as_uint(score);
-  const std::uint32_t ordered = bits >> 31 != 0 ? ~bits : bits | 1U << 31;
-  return Candidate{ordered} << 32 | ~static_cast<std::uint32_t>(token);
+  return Candidate{to_ordered(score)} << 32 | ~static_cast<std::uint32_t>(token);
 }
 
 __device__ Candidate best_of_lanes(Candidate candidate) {
@@ -37,8 +45,8 @@ struct ForwardPlan {
   Energies energies;
   Shared<float> table;           ///< [V, the block's gates], with the bias.
   Shared<float> perturbations;   ///< [sequences, tokens]
-  Shared<uint4> candidates;      ///< [blocks, sequences]
-  Shared<float> partial_scores;  ///< [splits, the scorer's frames]
+  Shared<Candidate> candidates;  ///< [kMaxBlocks, kMaxSequences]
+  Shared<Parts> partial_scores;  ///< [the scorer's frames]
   Shared<float> scores;          ///< [sequences, frames]
   Channel candidate_channel;
   Channel hidden_channel;
@@ -53,7 +61,7 @@ struct ForwardPlan {
         tokens(ops::ceil_div(vocabulary, split.blocks)),
         query_rows(split.attention_width / split.blocks),
         score_pitch(static_cast<int>(ops::round_up(split.frames, 4))),
-        state(layout, split.sequences, split.value_width + split.hidden),
+        state(layout, split.sequences, split.value_width + split.hidden, RegisterProduct::kPadding),
         weights(layout, split.sequences, split.frames),
         gates(layout, gate_rows() + tokens, state),
         queries(layout, query_rows, hidden_part()),
@@ -61,8 +69,8 @@ struct ForwardPlan {
         energies(layout, loop, split),
         table(layout.take<float>(Index{vocabulary} * gate_rows())),
         perturbations(layout.take<float>(Index{split.sequences} * tokens)),
-        candidates(layout.take<uint4>(Index{split.blocks} * split.sequences)),
-        partial_scores(layout.take<float>(Index{energies.splits()} * split.scorer_frames)),
+        candidates(layout.take<Candidate>(Index{kMaxBlocks} * kMaxSequences)),
+        partial_scores(layout.take<Parts>(ops::round_up(split.scorer_frames, kWarp))),
         scores(layout.take<float>(Index{split.sequences} * score_pitch)),
         candidate_channel(layout),
         hidden_channel(layout),
@@ -105,25 +113,31 @@ class ForwardStep {
       const auto [gate, unit] = split_.units.divide(row);
       return gate * split_.hidden + split_.block() * split_.units + unit;
     };
-    plan_.gates.load(matrix, [&](int row, int column) {
+    const auto weight_row = [&](int row) {
       const int token = ops::min(first_token() + row - plan_.gate_rows(), plan_.vocabulary - 1);
-      return (row < plan_.gate_rows()
-                  ? bf16_data(loop_.recurrent) + gate_row(row) * plan_.state.width
-                  : bf16_data(loop_.output) + token * plan_.state.width)[column];
-    });
-    plan_.queries.load([&](int row, int column) {
-      return bf16_data(
-          loop_.query)[(split_.block() * plan_.query_rows + row) * split_.hidden + column];
-    });
-    plan_.contexts.load([&](int row, int frame) -> Bf16 {
+      return Line{row < plan_.gate_rows()
+                      ? bf16_data(loop_.recurrent) + gate_row(row) * plan_.state.width
+                      : bf16_data(loop_.output) + token * plan_.state.width,
+                  plan_.state.width};
+    };
+    plan_.gates.load(warp_, matrix, by_rows(weight_row));
+
+    const auto query_row = [&](int row) {
+      return Line{
+          bf16_data(loop_.query) + (split_.block() * plan_.query_rows + row) * split_.hidden,
+          split_.hidden};
+    };
+    plan_.queries.load(warp_, by_rows(query_row));
+
+    const auto value_column = [&](int row) {
       const auto [sequence, column] = split_.columns.divide(row);
-      const Index at =
-          (Index{place_.first_row + sequence} * split_.frames + frame) * split_.value_width;
-      return frame < place_.lengths[sequence]
-                 ? bf16_data(loop_.memory.values)[at + split_.block() * split_.columns + column]
-                 : 0;
-    });
-    plan_.energies.load(loop_.memory, place_);
+      const Index first = Index{place_.first_row + sequence} * split_.frames * split_.value_width;
+      return Line{bf16_data(loop_.memory.values) + first + split_.block() * split_.columns + column,
+                  place_.lengths[sequence]};
+    };
+    plan_.contexts.load(
+        warp_, by_columns(value_column, [&](int frame) { return frame * split_.value_width; }));
+    plan_.energies.load(warp_, loop_.memory, place_);
     for (int i = static_cast<int>(threadIdx.x); i < plan_.vocabulary * plan_.gate_rows();
          i += kProductThreads) {
       const int row = gate_row(i % plan_.gate_rows());
@@ -138,34 +152,41 @@ class ForwardStep {
       frames += place_.sent_frames(sequence);
     }
     plan_.energies.previous()[0] = 1;
-    plan_.candidate_channel.open(split_.blocks * split_.sequences * sizeof(uint4));
+    plan_.candidate_channel.open(split_.blocks * split_.sequences * sizeof(Candidate));
     plan_.hidden_channel.open(split_.sequences * split_.hidden * sizeof(Bf16));
     plan_.query_channel.open(split_.attention_width * sizeof(float));
     plan_.score_channel.open(frames * sizeof(float));
     plan_.context_channel.open(split_.sequences * split_.value_width * sizeof(Bf16));
   }
 
+  __device__ void multiply_state(const RegisterProduct::Matrix& matrix) const {
+    plan_.gates.multiply(warp_, matrix);
+    __syncthreads();
+  }
+
   /// A warp for each sequence finds the best of the block's tokens for the step before this one.
   __device__ void propose(int step) const {
-    const int sequence = warp_index();
+    const int sequence = warp_;
     if (sequence >= split_.sequences) {
       return;
     }
+    const int count = ops::min<int>(plan_.tokens, plan_.vocabulary - first_token());
+    const auto score = [&](int k) { return plan_.gates.result(sequence, plan_.gate_rows() + k); };
     Candidate best = 0;
-    for (int k = lane_index(); k < ops::min<int>(plan_.tokens, plan_.vocabulary - first_token());
-         k += kWarp) {
-      const float score = plan_.gates.result(sequence, plan_.gate_rows() + k);
-      best = ops::max(best, make_candidate(score + plan_.perturbations[sequence * plan_.tokens + k],
-                                           first_token() + k));
-      if (records(sequence)) {
-        *entry(loop_.scores, step - 1, sequence, first_token() + k) = to_bf16(score);
-      }
+#pragma unroll 1
+    for (int k = lane_index(); k < count; k += kWarp) {
+      best =
+          ops::max(best, make_candidate(score(k) + plan_.perturbations[sequence * plan_.tokens + k],
+                                        first_token() + k));
     }
     best = best_of_lanes(best);
     if (lane_index() < split_.blocks) {
       plan_.candidate_channel.send(
-          lane_index(), &plan_.candidates[split_.block() * split_.sequences + sequence],
-          {static_cast<std::uint32_t>(best), static_cast<std::uint32_t>(best >> 32)});
+          lane_index(), &plan_.candidates[split_.block() * kMaxSequences + sequence], best);
+    }
+#pragma unroll 1
+    for (int k = lane_index(); k < count && records(sequence); k += kWarp) {
+      *entry(loop_.scores, step - 1, sequence, first_token() + k) = to_bf16(score(k));
     }
   }
 
@@ -175,12 +196,8 @@ class ForwardStep {
     const int sequence = lane_index() % kMaxSequences;
     Candidate best = 0;
 #pragma unroll
-    for (int k = 0; k < 4; ++k) {
-      if (const int block = 4 * k + lane_index() / kMaxSequences;
-          block < split_.blocks && sequence < split_.sequences) {
-        best = ops::max(best, reinterpret_cast<const Candidate&>(
-                                  plan_.candidates[block * split_.sequences + sequence]));
-      }
+    for (int k = 0; k < kMaxBlocks * kMaxSequences; k += kWarp) {
+      best = ops::max(best, plan_.candidates[k + lane_index()]);
     }
     best = ops::max(best, __shfl_xor_sync(kAllLanes, best, kMaxSequences));
     best = ops::max(best, __shfl_xor_sync(kAllLanes, best, 2 * kMaxSequences));
@@ -198,7 +215,7 @@ class ForwardStep {
 
   /// A thread keeps the carry of one unit of one sequence.
   __device__ void advance_cell(int step) {
-    for_each_in_warps(split_.sequences * split_.units, [&](int index, bool real) {
+    for_each_in_warps(warp_, split_.sequences * split_.units, [&](int index, bool real) {
       const auto [sequence, unit] = split_.units.divide(real ? index : 0);
       const float* const embedded =
           &plan_.table[__shfl_sync(kAllLanes, token_, sequence) * plan_.gate_rows()];
@@ -227,9 +244,9 @@ class ForwardStep {
   }
 
   __device__ void make_queries(int step) const {
-    plan_.queries.multiply();
+    plan_.queries.multiply(warp_);
     __syncthreads();
-    for_each_in_warps(split_.sequences * plan_.query_rows, [&](int index, bool real) {
+    for_each_in_warps(warp_, split_.sequences * plan_.query_rows, [&](int index, bool real) {
       const auto [sequence, row] = plan_.query_rows.divide(real ? index : 0);
       const float query = plan_.queries.result(sequence, row);
       const int column = split_.block() * plan_.query_rows + row;
@@ -247,33 +264,28 @@ class ForwardStep {
     }
     plan_.query_channel.receive(step);
     const Energies& energies = plan_.energies;
-    energies.for_each_job(place_, [&](const Energies::Job& job) {
+    energies.for_each_job(warp_, place_, [&](const Energies::Job& job) {
       float sums[2] = {};
+#pragma unroll 2
       for (int slab = job.first_slab; slab < job.end_slab; ++slab) {
         Energies::Tile tile;
         energies.compute(tile, job, slab);
         const float4 scorer = energies.scorer(slab);
         for (int k = 0; k < 2; ++k) {
-          sums[k] += tile[k][0] * scorer.x + tile[k][1] * scorer.y + tile[k][2] * scorer.z +
-                     tile[k][3] * scorer.w;
+          sums[k] += dot({tile[k][0], tile[k][1], tile[k][2], tile[k][3]}, scorer);
         }
       }
       const float top = reduce_lanes(sums[0], Sum{}, 4);
       const float bottom = reduce_lanes(sums[1], Sum{}, 4);
       if (const int k = lane_index() % 4; k < 2) {
-        plan_.partial_scores[job.split * split_.scorer_frames + job.frame + 8 * k] =
-            k == 0 ? top : bottom;
+        plan_.partial_scores[job.frame + 8 * k].of[job.split] = k == 0 ? top : bottom;
       }
     });
     __syncthreads();
-    for_each_in_warps(place_.frames, [&](int frame, bool real) {
-      float score = 0;
-#pragma unroll
-      for (int k = 0; k < Energies::kMaxSplits; ++k) {
-        score += real && k < energies.splits()
-                     ? plan_.partial_scores[k * split_.scorer_frames + frame]
-                     : 0;
-      }
+    for_each_in_warps(warp_, place_.frames, [&](int frame, bool real) {
+      const float score = place_.first_frame + frame < place_.lengths[place_.sequence]
+                              ? plan_.partial_scores[frame].sum()
+                              : -ops::kInfinity;
       plan_.score_channel.publish(
           &plan_.scores[place_.sequence * plan_.score_pitch + place_.first_frame + frame], score,
           real ? split_.everyone() : Receivers{});
@@ -282,7 +294,7 @@ class ForwardStep {
 
   /// A warp for each sequence takes its softmax. The other warps draw the step's noise meanwhile.
   __device__ void weigh_frames(int step) const {
-    const int sequence = warp_index();
+    const int sequence = warp_;
     if (sequence >= kMaxSequences) {
       perturb(step);
     }
@@ -290,32 +302,38 @@ class ForwardStep {
     if (sequence >= split_.sequences) {
       return;
     }
-    const Team<kWarp> warp;
     const int length = place_.lengths[sequence];
-    const float* const scores = &plan_.scores[sequence * plan_.score_pitch];
-    const float highest = warp.max(length, [&](int t) { return scores[t]; });
-    const float inverse =
-        __fdividef(1, warp.sum(length, [&](int t) { return shifted_exp(scores[t], highest); }));
-    const bool scored = sequence == place_.sequence;
-    float* const kept = scored && place_.part == 0 && place_.scores && records(sequence)
-                            ? entry(loop_.weights, step + 1, sequence, 0)
-                            : nullptr;
-    warp.for_each(length, [&](int t) {
-      const float weight = shifted_exp(scores[t], highest) * inverse;
-      *plan_.weights.at(sequence, t) = to_bf16(weight);
-      if (scored) {
-        plan_.energies.previous()[t] = weight;
-      }
-      if (kept != nullptr) {
-        kept[t] = weight;
+    const auto scores = [&](int first) {
+      return quad_at(plan_.scores.data(), sequence * plan_.score_pitch + first);
+    };
+    float highest = -ops::kInfinity;
+    for_each_quad(length, [&](int first) {
+      const auto [s0, s1, s2, s3] = scores(first);
+      highest = fmaxf(highest, fmaxf(fmaxf(s0, s1), fmaxf(s2, s3)));
+    });
+    highest = from_ordered(__reduce_max_sync(kAllLanes, to_ordered(highest)));
+    const auto exponentials = [&](int first, float factor) {
+      const auto [s0, s1, s2, s3] = scores(first);
+      const auto one = [&](float score) { return factor * shifted_exp(score, highest); };
+      return float4{one(s0), one(s1), one(s2), one(s3)};
+    };
+    float total = 0;
+    for_each_quad(length, [&](int first) { total += dot(exponentials(first, 1), {1, 1, 1, 1}); });
+    const float inverse = __fdividef(1, reduce_lanes(total, Sum{}));
+    for_each_quad(length, [&](int first) {
+      const float4 weights = exponentials(first, inverse);
+      *reinterpret_cast<uint2*>(plan_.weights.at(sequence, first)) = {pack(weights.x, weights.y),
+                                                                      pack(weights.z, weights.w)};
+      if (sequence == place_.sequence) {
+        quad_at(plan_.energies.previous(), first) = weights;
       }
     });
   }
 
   __device__ void make_contexts(int step) const {
-    plan_.contexts.multiply();
+    plan_.contexts.multiply(warp_);
     __syncthreads();
-    for_each_in_warps(split_.sequences * split_.columns, [&](int index, bool real) {
+    for_each_in_warps(warp_, split_.sequences * split_.columns, [&](int index, bool real) {
       const auto [sequence, row] = split_.columns.divide(real ? index : 0);
       const float context = plan_.contexts.result(sequence, real ? index : 0);
       const int column = split_.block() * split_.columns + row;
@@ -325,6 +343,11 @@ class ForwardStep {
         *entry(loop_.states, step + 1, sequence, column) = to_bf16(context);
       }
     });
+    if (place_.scores && place_.part == 0 && records(place_.sequence)) {
+      float* const kept = entry(loop_.weights, step + 1, place_.sequence, 0);
+      for_each_from_last(place_.lengths[place_.sequence],
+                         [&](int frame) { kept[frame] = plan_.energies.previous()[frame]; });
+    }
     plan_.context_channel.receive(step);
   }
 
@@ -357,6 +380,7 @@ class ForwardStep {
   const ops::DecoderLoop& loop_;
   const ops::Chooser& chooser_;
   const DecoderPlace& place_;
+  int warp_ = warp_index();
   int steps_;  ///< The most that the lane's sequence will take.
   Token token_ = ops::kEndToken;
   unsigned active_ = 0;  ///< A bit for each sequence.
@@ -373,10 +397,9 @@ class ForwardStep {
 // the candidates. So nothing is overwritten before it has been read.
 __global__ void __launch_bounds__(kProductThreads, 1)
     decoder_forward_cluster_kernel(const __grid_constant__ ForwardParameters parameters) {
-  __shared__ DecoderPlace place;
   const ForwardPlan& plan = parameters.plan;
-  take_place(plan.split, parameters.loop.memory, parameters.chooser.trajectory.steps,
-             plan.shared_bytes, place);
+  const DecoderPlace& place = take_place(plan.split, parameters.loop.memory,
+                                         parameters.chooser.trajectory.steps, plan.shared_bytes);
   ForwardStep phases(parameters, place);
   RegisterProduct::Matrix matrix;
   phases.load(matrix);
@@ -386,8 +409,7 @@ __global__ void __launch_bounds__(kProductThreads, 1)
   cluster_sync();
 
   for (int step = 0;; ++step) {
-    plan.gates.multiply(matrix);
-    __syncthreads();
+    phases.multiply_state(matrix);
     phases.propose(step);
     if (!phases.decide(step)) {
       break;

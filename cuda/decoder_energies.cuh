@@ -12,7 +12,6 @@ namespace ocd::cuda {
 
 class Energies {
  public:
-  static constexpr int kMaxSplits = 4;
   static constexpr int kHalo = 2 * kMaxTaps;  ///< Zeros on each side of the previous weights.
 
   /// A lane's energies: [frame, and the one 8 after it][column].
@@ -31,7 +30,7 @@ class Energies {
       : taps_(static_cast<int>(loop.memory.filter.shape[0])),
         slabs_(split.attention_width / 16),
         split_slabs_(static_cast<int>(ops::ceil_div(
-            slabs_, ops::clamp(kProductWarps * kFrameTile / split.scorer_frames, 1, kMaxSplits)))),
+            slabs_, ops::clamp(kProductWarps * kFrameTile / split.scorer_frames, 1, Parts::kMax)))),
         splits_(ops::ceil_div(slabs_, split_slabs_)),
         keys_(layout.take<uint4>(Index{split.scorer_frames} / kFrameTile * slabs_ * kWarp)),
         filter_(layout.take<uint4>(taps_ > 0 ? slabs_ * kWarp : 0)),
@@ -60,9 +59,10 @@ class Energies {
   }
 
   /// A barrier must follow.
-  __device__ void load(const ops::AttentionMemory& memory, const DecoderPlace& place) const {
+  __device__ void load(int warp, const ops::AttentionMemory& memory,
+                       const DecoderPlace& place) const {
     const int lane = lane_index();
-    for (int index = warp_index(); index < tiles(place) * slabs_; index += kProductWarps) {
+    for (int index = warp; index < tiles(place) * slabs_; index += kProductWarps) {
       const auto key = [&](int later) {
         const int frame = place.first_frame + index / slabs_ * kFrameTile + lane / 4 + later;
         const Index at =
@@ -76,7 +76,7 @@ class Energies {
       const uint2 bottom = key(8);
       keys_[index * kWarp + lane] = {top.x, top.y, bottom.x, bottom.y};
     }
-    for (int slab = warp_index(); taps_ > 0 && slab < slabs_; slab += kProductWarps) {
+    for (int slab = warp; taps_ > 0 && slab < slabs_; slab += kProductWarps) {
       const auto operand = [&](int later_taps, int later_columns) {
         return filter_pair(memory, lane % 4 * 2 + later_taps,
                            16 * slab + lane / 8 * 4 + lane / 4 % 2 + later_columns, true);
@@ -94,9 +94,9 @@ class Energies {
   }
 
   template <class F>
-  __device__ void for_each_job(const DecoderPlace& place, const F& f) const {
+  __device__ void for_each_job(int warp, const DecoderPlace& place, const F& f) const {
 #pragma unroll 1
-    for (int index = warp_index(); index < tiles(place) * splits_; index += kProductWarps) {
+    for (int index = warp; index < tiles(place) * splits_; index += kProductWarps) {
       const auto [tile, split] = splits_.divide(index);
       Job job{tile, split, split * split_slabs_, ops::min((split + 1) * split_slabs_, slabs_),
               tile * kFrameTile + lane_index() / 4};

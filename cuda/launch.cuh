@@ -61,12 +61,15 @@ void launch(const Context& context, void (*kernel)(Parameters), const Grid& grid
   }
 }
 
-/// How many of the grid's clusters the card can run at once.
+/// How many of the grid's clusters the card can run at once: 0 if it refuses their size.
 template <class Parameters>
 int resident_clusters(const Context& context, void (*kernel)(Parameters), const Grid& grid) {
   int clusters = 0;
   with_configuration(context, kernel, grid, [&](const cudaLaunchConfig_t& configuration) {
-    check(cudaOccupancyMaxActiveClusters(&clusters, kernel, &configuration), "counting clusters");
+    if (cudaOccupancyMaxActiveClusters(&clusters, kernel, &configuration) != cudaSuccess) {
+      cudaGetLastError();
+      clusters = 0;
+    }
   });
   return clusters;
 }

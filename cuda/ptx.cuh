@@ -174,7 +174,8 @@ struct alignas(8) ByteBarrier {
   }
 };
 
-/// Stores 16 bytes in a block of the cluster, and counts them on a ByteBarrier of the same block.
+/// Stores a value in a block of the cluster, and counts its bytes on a ByteBarrier of the same
+/// block.
 __device__ __forceinline__ void store_to_peer([[maybe_unused]] std::uint32_t address,
                                               [[maybe_unused]] uint4 value,
                                               [[maybe_unused]] std::uint32_t barrier) {
@@ -182,6 +183,15 @@ __device__ __forceinline__ void store_to_peer([[maybe_unused]] std::uint32_t add
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1,%2,%3,%4}, "
       "[%5];" ::"r"(address),
       "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w), "r"(barrier) : "memory");
+}
+
+__device__ __forceinline__ void store_to_peer([[maybe_unused]] std::uint32_t address,
+                                              [[maybe_unused]] std::uint64_t value,
+                                              [[maybe_unused]] std::uint32_t barrier) {
+  OCD_HOPPER_ASM(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(
+          address),
+      "l"(value), "r"(barrier) : "memory");
 }
 
 }  // namespace ocd::cuda

@@ -38,12 +38,14 @@ class SharedLayout {
   Index bytes_ = 0;
 };
 
-/// Divides numbers below 2^16 by one that the host knows, in a single multiplication.
+/// Divides by a number that the host knows, in one multiplication. Exact while their product is
+/// below 2^31.
 class Divisor {
  public:
   Divisor() = default;
-  Divisor(Index value)  // NOLINT(google-explicit-constructor): it stands for its value.
-      : value_(static_cast<int>(value)), inverse_(1.0F / static_cast<float>(value)) {}
+  Divisor(Index value)
+      : value_(static_cast<int>(value)),
+        inverse_(ops::ceil_div(Index{1} << 31, ops::max<Index>(value, 1))) {}
 
   OCD_HOST_DEVICE operator int() const { return value_; }
 
@@ -53,13 +55,13 @@ class Divisor {
   };
 
   __device__ Result divide(int number) const {
-    const int quotient = static_cast<int>((static_cast<float>(number) + 0.5F) * inverse_);
+    const int quotient = static_cast<int>(__umulhi(2 * number, inverse_));
     return {quotient, number - quotient * value_};
   }
 
  private:
   int value_ = 1;
-  float inverse_ = 1;
+  unsigned inverse_ = 0;
 };
 
 }  // namespace ocd::cuda

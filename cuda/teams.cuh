@@ -13,8 +13,10 @@ constexpr unsigned kAllLanes = ~0U;
 __device__ inline int lane_index() {
   return static_cast<int>(threadIdx.x % kWarp);
 }
+/// The shuffle tells the compiler that the result is the same in every lane, so that it branches on
+/// it and computes with it once for the warp. Call it once, and keep the result.
 __device__ inline int warp_index() {
-  return static_cast<int>(threadIdx.x / kWarp);
+  return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarp), 0);
 }
 
 struct Sum {

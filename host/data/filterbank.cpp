@@ -86,7 +86,8 @@ double mel(double hertz) {
 std::vector<float> mel_filters(std::int64_t frequencies, const FeatureOptions& options) {
   const int bins = options.mel_bins;
   if (bins < 1 || bins > frequencies) {
-    throw InputError("mel_bins must be between 1 and ", frequencies, ", but is ", bins);
+    throw InputError("features.mel_bins must be between 1 and ", frequencies,
+                     " at this features.window_ms and sample rate, but is ", bins);
   }
   const double nyquist = options.sample_rate / 2.0;
   const double hertz_step = nyquist / static_cast<double>(frequencies);

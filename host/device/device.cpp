@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdlib>
 
+#include "host/common/counted.hpp"
 #include "host/common/error.hpp"
 #include "ops/recurrent_layer.hpp"
 
@@ -66,7 +67,7 @@ Device::Device(DeviceKind kind, Precision /*precision*/) : precision_(Precision:
 #endif
 
 std::string Device::name() const {
-  return OCD_GPU_OR_CPU(Gpu::name(), message("CPU (", omp_get_max_threads(), " threads)"));
+  return OCD_GPU_OR_CPU(Gpu::name(), "CPU (" + counted(omp_get_max_threads(), "thread") + ")");
 }
 
 RealType Device::real_type() const {

@@ -79,8 +79,9 @@ void Decoder::Pass::take_backward_memory(ops::Arena& arena, Index capacity) {
   const auto [gates, embedding] = decoder_.input_.shape;
   const Index taps = decoder_.filter_.shape[0];
   d_.keys = arena.take<float>(keys_.shape);
-  d_.scorer = arena.take<float>({batch * frames, width});
-  d_.filter = arena.take<float>({batch * frames, taps * width});
+  const Index rows = type == RealType::bf16 && taps <= ops::kMaxFusedTaps ? batch * frames : batch;
+  d_.scorer = arena.take<float>({rows, width});
+  d_.filter = arena.take<float>({rows, taps * width});
   d_.scratch = arena.take<float>({capacity, batch, frames});
   d_carries_ = arena.take<float>({batch, loop_.carries.shape[2]});
   d_energies_ = arena.take<float>(keys_.shape);

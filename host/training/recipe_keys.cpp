@@ -52,7 +52,8 @@ Setting preset_setting(Recipe& recipe) {
   for (const LearnerPreset& preset : kLearnerPresets) {
     names.emplace_back(preset.name, preset.name);
   }
-  Setting setting = choice_setting("learner.name", recipe.learner_name, names, "Sets the next two");
+  Setting setting =
+      choice_setting("learner.name", recipe.learner_name, names, "A preset of roll_in and target");
   setting.set = [&recipe, set_name = setting.set](const Json& value) {
     set_name(value);
     const auto* preset =

@@ -17,7 +17,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kConfigFile = "config.json";
 constexpr const char* kMetricsFile = "metrics.jsonl";
-constexpr const char* kCheckpointFile = "checkpoint.safetensors";
 
 Checkpoint from_tensors(const TensorFile& file) {
   Checkpoint checkpoint{Model::from_tensors(file)};
@@ -68,12 +67,30 @@ RunFolder::~RunFolder() {
 }
 
 std::optional<Checkpoint> RunFolder::read_checkpoint() const {
-  const fs::path path = path_ / kCheckpointFile;
-  if (!fs::exists(path)) {
+  const bool has_latest = fs::exists(path_ / kCheckpointFile);
+  const bool has_previous = fs::exists(path_ / kPreviousCheckpointFile);
+  if (!has_latest && !has_previous) {
+    if (fs::exists(path_ / kModelFile)) {
+      throw InputError(
+          path_.string(),
+          ": this run has a model but no checkpoint to resume from; choose another --out");
+    }
     return std::nullopt;
   }
-  const TensorFile file = TensorFile::read(path);
-  return with_origin(path.string(), [&] { return from_tensors(file); });
+  const fs::path path = path_ / (has_latest ? kCheckpointFile : kPreviousCheckpointFile);
+  try {
+    const TensorFile file = TensorFile::read(path);
+    return with_origin(path.string(), [&] { return from_tensors(file); });
+  } catch (const InputError& error) {
+    throw InputError(error.what(), has_latest && has_previous
+                                       ? "; move it away to resume from the checkpoint before it"
+                                       : "");
+  }
+}
+
+std::optional<Recipe> RunFolder::read_config() const {
+  const fs::path path = path_ / kConfigFile;
+  return fs::exists(path) ? std::optional(load_recipe(path, {})) : std::nullopt;
 }
 
 void RunFolder::begin(const Recipe& recipe, Index metrics_bytes) {
@@ -114,6 +131,9 @@ void RunFolder::write_checkpoint(const Checkpoint& checkpoint) const {
     file.put("best.", table, best->weights);
   }
   file.put_text("state", state.dump());
+  if (fs::exists(path_ / kCheckpointFile)) {
+    fs::rename(path_ / kCheckpointFile, path_ / kPreviousCheckpointFile);
+  }
   file.write(path_ / kCheckpointFile);
 }
 

@@ -1,9 +1,10 @@
 // The files of one training run.
 //
-//   config.json               every setting, resolved
-//   metrics.jsonl             a line for each log and each validation
-//   model.safetensors         the best model so far
-//   checkpoint.safetensors    all that --resume needs
+//   config.json                       every setting, resolved
+//   metrics.jsonl                     a line for each log and each validation
+//   model.safetensors                 the best model so far
+//   checkpoint.safetensors            all that --resume needs, from step 0 on
+//   checkpoint.previous.safetensors   the one before
 #pragma once
 
 #include <filesystem>
@@ -14,6 +15,9 @@
 #include "host/training/model.hpp"
 
 namespace ocd {
+
+constexpr const char* kCheckpointFile = "checkpoint.safetensors";
+constexpr const char* kPreviousCheckpointFile = "checkpoint.previous.safetensors";
 
 /// A model with its validation errors. Fewer word errors win, then fewer character errors.
 struct Candidate {
@@ -43,7 +47,12 @@ class RunFolder {
 
   const std::filesystem::path& path() const { return path_; }
 
+  /// The latest, or none if training never began here. Throws InputError if that is damaged, or if
+  /// starting afresh would destroy a model.
   std::optional<Checkpoint> read_checkpoint() const;
+
+  /// That of the run which is here already, if any.
+  std::optional<Recipe> read_config() const;
 
   /// Writes the config, and cuts the metrics back to their first `metrics_bytes`.
   void begin(const Recipe& recipe, Index metrics_bytes);

@@ -69,6 +69,35 @@ std::string describe(const Device& device, const Model& model, const SpeechSet& 
                  kPrecisions[static_cast<int>(device.precision())]);
 }
 
+/// Such data can be trained on, but is seldom what the user meant.
+void note_oddities(const SpeechSet& train, const SpeechSet& valid, const Vocabulary& vocabulary,
+                   Progress& progress) {
+  std::vector<std::string> silent;
+  for (std::size_t i = 0; i < train.utterances.size(); ++i) {
+    if (train.features.frames(i) == 0) {
+      silent.push_back(train.utterances[i].origin);
+    }
+  }
+  if (silent.size() == train.utterances.size()) {
+    throw InputError(silent.front(),
+                     ": its audio is shorter than one frame, and so is every other utterance's");
+  }
+  if (!silent.empty()) {
+    progress.note(message("Audio shorter than one frame: ",
+                          counted(std::ssize(silent), "utterance"), ", first ", silent.front()));
+  }
+  std::string unseen;
+  const Vocabulary valid_vocabulary = Vocabulary::of_characters(texts_of(valid));
+  for (const std::string& token : valid_vocabulary.tokens()) {
+    unseen += std::ranges::count(vocabulary.tokens(), token) == 0 ? token : "";
+  }
+  if (!unseen.empty()) {
+    progress.note(
+        message("The model cannot write these validation characters, which training lacks: \"",
+                unseen, '"'));
+  }
+}
+
 /// The loop of updates, logs, validations and checkpoints. `state` is kept ready to be saved.
 class Trainer {
  public:
@@ -89,6 +118,9 @@ class Trainer {
 
   void run() {
     folder_.begin(state_.model.recipe, state_.metrics_bytes);
+    if (state_.step == 0) {
+      save();
+    }
     if (state_.best) {
       write_model(*state_.best);
     }
@@ -122,10 +154,14 @@ class Trainer {
                              (folder_.path() / kModelFile).string()));
     }
     if (saves) {
-      state_.model.weights = model_.weights().download();
-      state_.moments = updater_.optimizer().download();
-      folder_.write_checkpoint(state_);
+      save();
     }
+  }
+
+  void save() {
+    state_.model.weights = model_.weights().download();
+    state_.moments = updater_.optimizer().download();
+    folder_.write_checkpoint(state_);
   }
 
   void log() {
@@ -210,12 +246,12 @@ void train(const TrainingJob& job, Progress& progress) {
   const Recipe& recipe = job.recipe;
   RunFolder folder(job.out, job.resume);
   std::optional<Checkpoint> state = folder.read_checkpoint();
-  if (state) {
-    require_same_recipe(state->model.recipe, recipe);
-    if (state->step >= recipe.train.steps) {
-      progress.note(message("The run has already reached step ", state->step, '.'));
-      return;
-    }
+  if (const std::optional<Recipe> before = state ? state->model.recipe : folder.read_config()) {
+    require_same_recipe(*before, recipe);
+  }
+  if (state && state->step >= recipe.train.steps) {
+    progress.note(message("The run has already reached step ", state->step, '.'));
+    return;
   }
 
   std::vector<Utterance> lists[] = {read_transcribed(job.train), read_transcribed(job.valid)};
@@ -231,6 +267,7 @@ void train(const TrainingJob& job, Progress& progress) {
     throw InputError("--resume: the training or validation data is not what the run began with");
   }
   state->model.recipe = recipe;
+  note_oddities(train, valid, state->model.vocabulary, progress);
   progress.note(describe(device, state->model, train));
   Trainer(device, *state, train, valid, folder, progress).run();
 }

@@ -8,6 +8,9 @@
 
 namespace ocd::ops {
 
+/// The persistent kernels take no wider location filter.
+constexpr int kMaxFusedTaps = 16;
+
 struct DecoderLoop {
   AttentionMemory memory;
   View<const Real, 2> recurrent;  ///< [4 H, E + H]
@@ -36,9 +39,10 @@ struct DecoderLoopGradients {
   View<Real, 3> gates;    ///< [S, B, 4 H]
   View<Real, 3> queries;  ///< [S, B, A]
   View<float, 3> keys;    ///< [B, T, A]
-  // Summing the rows of these gives the two parameters' gradients. A strategy may use fewer rows.
-  View<float, 2> scorer;   ///< [B * T, A]
-  View<float, 2> filter;   ///< [B * T, K * A]
+  // Summing the rows of these gives the two parameters' gradients. The general loop has a row for
+  // each sequence, and the persistent one for each frame.
+  View<float, 2> scorer;   ///< [rows, A]
+  View<float, 2> filter;   ///< [rows, K * A]
   View<float, 3> scratch;  ///< [S, B, T]
 };
 

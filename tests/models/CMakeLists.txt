@@ -2,6 +2,7 @@
 ocd_add_test(model_tests
   SOURCES
     device_lesson.cpp
+    fused_decoder_test.cpp
     learner_test.cpp
     problem.cpp
     random_test.cpp

@@ -21,6 +21,8 @@ EXTRA_STEPS = 3
 FUSED_KERNELS = [
     "recurrent_forward_cluster_kernel",
     "recurrent_backward_cluster_kernel",
+    "decoder_forward_cluster_kernel",
+    "decoder_backward_cluster_kernel",
     "edit_distance_wavefront_kernel",
     "softmax_kl_resident_kernel",
 ]

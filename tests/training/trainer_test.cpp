@@ -21,8 +21,6 @@ namespace fs = std::filesystem;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr const char* kCheckpointFile = "checkpoint.safetensors";
-
 std::map<std::string, std::string> files_in(const fs::path& folder) {
   std::map<std::string, std::string> files;
   for (const fs::path& file : fs::directory_iterator(folder)) {
@@ -171,7 +169,7 @@ TEST_F(TrainerTest, ResumingWithAnotherRecipeOrOtherDataIsRefused) {
   EXPECT_EQ(files_in(job_.out), before);
 }
 
-TEST_F(TrainerTest, ACheckpointCutInHalfIsRefusedAndTheModelStillLoads) {
+TEST_F(TrainerTest, ACheckpointCutInHalfIsRefusedAndTheOneBeforeStillLoads) {
   train_to(2);
   const fs::path file = job_.out / kCheckpointFile;
   const std::vector<float> weights = checkpoint().model.weights;
@@ -180,6 +178,25 @@ TEST_F(TrainerTest, ACheckpointCutInHalfIsRefusedAndTheModelStillLoads) {
   EXPECT_THAT([&] { resume_to(4); }, is_refused_with(kCheckpointFile, "cut short"));
   EXPECT_EQ(files_in(job_.out), before);
   EXPECT_EQ(Model::read(job_.out).weights, weights);
+
+  fs::remove(file);
+  resume_to(2);
+  EXPECT_EQ(checkpoint().model.weights, weights);
+}
+
+TEST_F(TrainerTest, ResumingWithNoCheckpointDestroysNoModel) {
+  train_to(2);
+  fs::remove(job_.out / kCheckpointFile);
+  fs::remove(job_.out / kPreviousCheckpointFile);
+  const auto before = files_in(job_.out);
+  EXPECT_THAT([&] { resume_to(4); }, is_refused_with("no checkpoint"));
+  EXPECT_EQ(files_in(job_.out), before);
+}
+
+TEST_F(TrainerTest, ResumingLeavesAStrangersConfigAlone) {
+  write("run/config.json", "{}");
+  EXPECT_THAT([&] { resume_to(2); }, is_refused_with("differs"));
+  EXPECT_THAT(files_in(job_.out), ElementsAre(testing::Pair("config.json", "{}")));
 }
 
 TEST_F(TrainerTest, ARunIsNeverOverwritten) {

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "host/common/counted.hpp"
+#include "host/common/error.hpp"
 #include "host/training/speech_set.hpp"
 #include "tools/ocd/commands.hpp"
 #include "tools/ocd/model_commands.hpp"
@@ -26,6 +27,17 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* description,
       ->required()
       ->type_name("");
   add_device_option(command, arguments.device);
+  command
+      .add_option_function<int>(
+          "--beam",
+          [](int width) {
+            if (width != 1) {
+              throw InputError("--beam: only 1, which is greedy decoding, is supported; found ",
+                               width);
+            }
+          },
+          "Hypotheses kept at each step; only 1 is supported")
+      ->type_name("N");
   return command;
 }
 

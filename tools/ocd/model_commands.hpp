@@ -20,11 +20,10 @@ inline void add_device_option(CLI::App& command, std::optional<DeviceKind>& devi
     }
   };
   command
-      .add_option_function<std::string>("--device", choose,
-                                        "Where to run; auto takes a GPU if there is one")
-      ->transform(CLI::IsMember({"auto", "cuda", "cpu"}, CLI::ignore_case))
-      ->type_name("")
-      ->default_str("auto");
+      .add_option_function<std::string>(
+          "--device", choose, "Where to run; auto, the default, takes a GPU if there is one")
+      ->transform(CLI::IsMember({"auto", "cuda", "cpu"}, CLI::ignore_case).description(""))
+      ->type_name("auto|cuda|cpu");
 }
 
 inline Progress standard_error_progress() {

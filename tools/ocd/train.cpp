@@ -18,7 +18,7 @@ Example:
   ocd train digits --train data/train.jsonl --valid data/valid.jsonl --out runs/mle \
       --set learner.name=mle --set learner.smoothing=0.1
 
-Keys, with the values that a recipe starts from:
+Keys, each with the value that it has where a recipe leaves it out:
 )";
 
 struct TrainArguments {
