@@ -6,9 +6,12 @@
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
+#include <iomanip>
 #include <iostream>
+#include <map>
 #include <random>
 #include <set>
+#include <tuple>
 
 #include "host/common/error.hpp"
 #include "host/training/updater.hpp"
@@ -20,39 +23,43 @@ constexpr double kLossTolerance = 5e-2;
 constexpr double kSecondsPerRound = 0.1;
 constexpr int kRounds = 5;
 
-using Settings = std::vector<std::string>;
-
-Settings joined(Settings first, const Settings& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 /// A model, and a batch whose utterances all have one shape, which `Device::padded` leaves alone.
 struct Workload {
   std::string name;
-  Settings settings;  ///< Changes to the digits recipe.
+  std::string settings;  ///< Members of a recipe's JSON.
   int vocabulary;
   int frames;
   int characters;
 
-  /// The weights never move, and a roll-in may take only as many steps as its reference does.
-  Recipe recipe(const Settings& changes) const {
-    const Settings fixed{"optimizer.learning_rate=0", "learner.cap_ratio=1", "learner.cap_extra=0"};
-    return load_recipe("digits", joined(joined(settings, fixed), changes));
+  /// The weights never move, and a roll-in may take only as many steps as its reference does. No
+  /// built-in recipe is the base, so that tuning one cannot change what is timed.
+  Recipe recipe(const std::map<std::string, std::string>& choices = {}) const {
+    std::string json = settings + R"(,
+        "features.stack": 4, "encoder.dropout": 0.1, "optimizer.learning_rate": 0,
+        "learner.cap_ratio": 1, "learner.cap_extra": 0)";
+    for (const auto& [key, choice] : choices) {
+      json += message(", ", std::quoted(key), ": ", std::quoted(choice));
+    }
+    return parse_recipe('{' + json + '}');
   }
 };
 
 std::vector<Workload> full_workloads() {
-  const Settings large{"features.mel_bins=80", "encoder.layers=3",   "encoder.hidden=256",
-                       "decoder.embedding=96", "decoder.hidden=256", "decoder.attention_width=128",
-                       "train.batch_size=32"};
-  return {{"digits", {}, 17, 192, 20},
-          {"large", joined(large, {"decoder.attention=additive"}), 32, 768, 128},
-          {"large-location", joined(large, {"decoder.attention=location"}), 32, 768, 128}};
+  const std::string digits = R"(
+      "features.mel_bins": 40, "encoder": {"layers": 2, "hidden": 64}, "train.batch_size": 16,
+      "decoder": {"embedding": 32, "hidden": 96, "attention_width": 32})";
+  const std::string large = R"(
+      "features.mel_bins": 80, "encoder": {"layers": 3, "hidden": 256}, "train.batch_size": 32,
+      "decoder": {"embedding": 96, "hidden": 256, "attention_width": 128})";
+  const std::string additive = R"(, "decoder.attention": "additive")";
+  const std::string location = R"(, "decoder.attention": "location")";
+  return {{"digits", digits + location, 17, 192, 20},
+          {"large", large + additive, 32, 768, 128},
+          {"large-location", large + location, 32, 768, 128}};
 }
 
 Workload tiny_workload() {
-  return {"tiny", {"encoder.layers=1", "train.batch_size=2"}, 17, 16, 3};
+  return {"tiny", R"("encoder.layers": 1, "train.batch_size": 2)", 17, 16, 3};
 }
 
 struct Data {
@@ -182,14 +189,15 @@ void put_batch(TensorFile& file, const Workload& workload, const Data& data) {
 /// nothing is random.
 void export_workload(const Workload& workload, DeviceKind kind,
                      const std::filesystem::path& folder) {
-  const Recipe recipe = workload.recipe({});
+  const Recipe recipe = workload.recipe();
   const Data data = random_batch(workload, recipe);
   TensorFile file = endless_model(workload, recipe, data.features).to_tensors();
   put_batch(file, workload, data);
-  for (const auto& [name, learner] : {std::pair{"expected.teacher_forced", "learner.name=mle"},
-                                      std::pair{"expected.greedy", "learner.roll_in=greedy"}}) {
-    const Recipe exact =
-        workload.recipe({learner, "encoder.dropout=0", "precision=fp32", "strategy=general"});
+  for (const auto& [name, key, choice] :
+       {std::tuple{"expected.teacher_forced", "learner.name", "mle"},
+        std::tuple{"expected.greedy", "learner.roll_in", "greedy"}}) {
+    Recipe exact = workload.recipe({{key, choice}, {"precision", "fp32"}, {"strategy", "general"}});
+    exact.model.encoder.dropout = 0;
     const Outcome outcome = Training(workload, exact, kind).run(1);
     file.put(name, {2},
              {{static_cast<float>(outcome.loss), static_cast<float>(outcome.gradient_norm)}});
@@ -208,7 +216,7 @@ struct Case {
   }
 
   Recipe recipe(const std::string& with_strategy) const {
-    return workload.recipe({"learner.name=" + learner, "strategy=" + with_strategy});
+    return workload.recipe({{"learner.name", learner}, {"strategy", with_strategy}});
   }
 };
 
