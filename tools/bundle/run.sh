@@ -2,12 +2,12 @@
 # Runs an unpacked bundle on a GPU host. It goes on after a failure, and exits 1 if there was one.
 # shellcheck disable=SC2317  # The stages are called by name.
 set -uo pipefail
-shopt -s nullglob
+shopt -s extglob nullglob
 
 # The sanitizer is last because it can use all the time that the others leave.
-readonly all_stages=(tests bench parity train sanitizer)
+readonly all_stages=(tests step peer bench parity train sanitizer)
 # A stage may take this share of the time left, against the shares of the stages after it.
-declare -rA shares=([tests]=5 [bench]=6 [parity]=2 [train]=3 [sanitizer]=3)
+declare -rA shares=([tests]=5 [step]=1 [peer]=5 [bench]=6 [parity]=2 [train]=3 [sanitizer]=3)
 readonly total_seconds=${BUNDLE_SECONDS:-530}
 readonly train_steps=${BUNDLE_TRAIN_STEPS:-300}
 readonly skipped=77 timed_out=124
@@ -20,7 +20,7 @@ usage: $0 [OUT_DIR] [STAGE...]
 
 Stages: ${all_stages[*]} (all by default). Logs, JSON and summary.md go to OUT_DIR (results).
 BUNDLE_SECONDS ($total_seconds) limits the whole run, and BUNDLE_TRAIN_STEPS ($train_steps) the training.
-GTEST_FILTER narrows the tests, and BENCHMARK_FILTER the benchmarks.
+GTEST_FILTER narrows the tests, and BENCHMARK_FILTER the stage bench.
 END
 }
 
@@ -119,8 +119,26 @@ stage_sanitizer() {
   note_verdicts "$out"/sanitizer/*.log
 }
 
+stage_step() {
+  [[ -x $bundle/bin/step_bench ]] || skip "step_bench was not packed" || return
+  step step_bench step_bench --benchmark_filter=all --benchmark_out="$out/step_bench.json" \
+    --export "$exports"
+  ! simulated || note "checked a tiny shape and timed nothing"
+}
+
+stage_peer() {
+  local timing_seconds=20
+  ! simulated || skip "a simulator cannot run it" || return
+  [[ $torch_site ]] || skip "PyTorch is missing" || return
+  [[ $(ls "$exports") ]] || stage_step || return
+  limited python3 "$bundle/bench/torch_step.py" "$exports" --ours "$out/step_bench.json" \
+    --out "$out/torch_step.json" --prepare-seconds=$((deadline - SECONDS - timing_seconds)) \
+    >"$out/torch_step.md" 2>"$out/torch_step.log"
+  record torch_step $?
+}
+
 stage_bench() {
-  local programs=("$bundle"/bin/*_bench) program
+  local programs=("$bundle"/bin/!(step)_bench) program
   ((${#programs[@]})) || skip "none was packed" || return
   for program in "${programs[@]##*/}"; do
     step "$program" "$program" --benchmark_out="$out/$program.json"
@@ -215,6 +233,8 @@ parse_arguments() {
 
 parse_arguments "$@"
 mkdir -p "$out" && out=$(realpath "$out") && : >"$out/summary.md" || exit 2
+exports=$(mktemp -d) || exit 2
+trap 'rm -rf "$exports"' EXIT
 torch_site=$(find_torch_site)
 set_search_paths
 
