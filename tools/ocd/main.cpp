@@ -1,3 +1,7 @@
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
 #include <iostream>
 
 #include "host/common/error.hpp"
@@ -14,7 +18,24 @@ constexpr const char* kMainFooter =
   ocd train digits --train data/digits/train.jsonl --valid data/digits/valid.jsonl --out runs/digits
   ocd evaluate runs/digits data/digits/test.jsonl)";
 
+/// An idle OpenMP thread spins for milliseconds by default. Beside one busy program, that starves
+/// the thread which it waits for, and training can run 30 times slower. A short spin costs nothing
+/// on an idle machine. OpenMP reads the setting only as it loads, so the program starts again with
+/// it.
+void restart_with_short_spins(char** argv) {
+  // NOLINTBEGIN(concurrency-mt-unsafe): there is only one thread yet.
+  if (std::getenv("OMP_WAIT_POLICY") == nullptr && std::getenv("GOMP_SPINCOUNT") == nullptr) {
+    std::error_code ignored;
+    ::setenv("GOMP_SPINCOUNT", "1000", 1);
+    ::execv(std::filesystem::read_symlink("/proc/self/exe", ignored).c_str(), argv);
+  }
+  // NOLINTEND(concurrency-mt-unsafe)
+}
+
 int run(int argc, char** argv) {
+  if (argc > 1 && std::string_view(argv[1]) == "train") {
+    restart_with_short_spins(argv);
+  }
   CLI::App app("Trains speech recognisers by Optimal Completion Distillation.", "ocd");
   app.set_version_flag("--version", "ocd " OCD_VERSION);
   app.require_subcommand(0, 1);
