@@ -186,9 +186,6 @@ std::optional<ChosenPlan<Plan>> choose_plan(const Context& context, void (*kerne
   std::pair<Index, int> best_cost;
   for (const int blocks : {2, 4, 8, kMaxBlocks}) {
     int resident = -1;
-    if (getenv("BLOCKS") && atoi(getenv("BLOCKS")) != blocks) {
-      continue;
-    }
     for (int sequences = 1; sequences <= ops::min(blocks, kMaxSequences); ++sequences) {
       const DecoderSplit split(loop, blocks, sequences);
       if (!split.divides()) {

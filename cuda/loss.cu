@@ -2,7 +2,6 @@
 #include <ocd/loss.hpp>
 
 #include <bit>
-#include <cstdlib>
 #include <optional>
 
 #include "cuda/loss_resident.cuh"
@@ -47,8 +46,8 @@ Index max_blocks(const DeviceLimits& limits) {
 
 /// Small parts let several rows share a multiprocessor, so that one loads while another computes.
 Spread choose_spread(const DeviceLimits& limits, Index vectors) {
-  const Index kPreferredPart = getenv("PART") ? atoi(getenv("PART")) : 2048;
-  const Index kPerThread = getenv("PER") ? atoi(getenv("PER")) : 8;
+  constexpr Index kPreferredPart = 2048;
+  constexpr Index kPerThread = 8;
   const auto power_of_two = [](Index least) {
     return static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(least)));
   };

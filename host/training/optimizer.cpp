@@ -27,6 +27,7 @@ void Adam::take_memory(ops::Arena& arena, Index size) {
   gradient_ = arena.take<float>({size});
   means_ = arena.take<float>({size});
   variances_ = arena.take<float>({size});
+  averages_ = arena.take<float>({size});
   squares_ = arena.take<float>({ops::ceil_div(size, ops::kAdamChunk)});
   factors_ = arena.take<ops::AdamFactors>({1});
 }
@@ -39,16 +40,17 @@ void Adam::step(Weights& weights, const ops::Update* update, const float* normal
       1, ops::PrepareAdam{options_, squares_, normaliser, update, factors_.data, tally});
   device_.for_each_row(
       chunks, ops::ApplyAdam{options_, factors_.data, gradient_, means_.data, variances_.data,
-                             weights.master(), weights.working()});
+                             averages_.data, weights.master(), weights.working()});
 }
 
 Adam::Moments Adam::download() const {
-  return {device_.download(means_), device_.download(variances_)};
+  return {device_.download(means_), device_.download(variances_), device_.download(averages_)};
 }
 
 void Adam::assign(const Moments& moments) {
   device_.upload(means_.data, moments.means.data(), ops::bytes_of(means_).size);
   device_.upload(variances_.data, moments.variances.data(), ops::bytes_of(variances_).size);
+  device_.upload(averages_.data, moments.averages.data(), ops::bytes_of(averages_).size);
 }
 
 }  // namespace ocd

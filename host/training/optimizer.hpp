@@ -25,6 +25,7 @@ class Adam {
   struct Moments {
     std::vector<float> means;
     std::vector<float> variances;
+    std::vector<float> averages;  ///< Of the weights.
   };
 
   Adam(Device& device, const ops::AdamOptions& options, Index size);
@@ -49,6 +50,7 @@ class Adam {
   View<float, 1> gradient_;
   View<float, 1> means_;
   View<float, 1> variances_;
+  View<float, 1> averages_;
   View<float, 1> squares_;
   View<ops::AdamFactors, 1> factors_;
 };

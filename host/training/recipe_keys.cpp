@@ -101,6 +101,8 @@ std::vector<Setting> optimizer_settings(ops::AdamOptions& adam, Schedule& schedu
       number_setting("optimizer.beta1", adam.beta1, 0, 0.99999, "Memory of the mean"),
       number_setting("optimizer.beta2", adam.beta2, 0, 0.99999, "Memory of the variance"),
       number_setting("optimizer.weight_decay", adam.weight_decay, 0, 10, "Decoupled, as in AdamW"),
+      number_setting("optimizer.averaging", adam.averaging, 0, 0.99999,
+                     "Memory of the averaged weights that are validated"),
       number_setting("optimizer.clip", adam.clip, 0, 1e9, "Largest gradient norm; 0 for no limit"),
   };
 }

@@ -21,7 +21,8 @@ constexpr const char* kMetricsFile = "metrics.jsonl";
 Checkpoint from_tensors(const TensorFile& file) {
   Checkpoint checkpoint{Model::from_tensors(file)};
   const ParameterTable& table = checkpoint.model.network.parameters();
-  checkpoint.moments = {file.get("adam.mean.", table), file.get("adam.variance.", table)};
+  checkpoint.moments = {file.get("adam.mean.", table), file.get("adam.variance.", table),
+                        file.get("average.", table)};
   try {
     const auto state = nlohmann::json::parse(file.text("state"));
     state.at("step").get_to(checkpoint.step);
@@ -121,6 +122,7 @@ void RunFolder::write_checkpoint(const Checkpoint& checkpoint) const {
   TensorFile file = checkpoint.model.to_tensors();
   file.put("adam.mean.", table, checkpoint.moments.means);
   file.put("adam.variance.", table, checkpoint.moments.variances);
+  file.put("average.", table, checkpoint.moments.averages);
   nlohmann::json state{{"step", checkpoint.step},
                        {"data_digest", checkpoint.data_digest},
                        {"metrics_bytes", checkpoint.metrics_bytes}};

@@ -110,7 +110,8 @@ class Trainer {
         progress_(progress),
         model_(device, state.model),
         updater_(model_, train.features, references_of(train, state.model.vocabulary)),
-        transcriber_(model_) {
+        averaged_(device, state.model),
+        transcriber_(averaged_) {
     if (state.step > 0) {
       updater_.optimizer().assign(state.moments);
     }
@@ -194,19 +195,20 @@ class Trainer {
     timed_from_ = seconds;
   }
 
-  /// Returns the better of the present weights and the best so far, having saved it. A tie goes to
+  /// Returns the better of the averaged weights and the best so far, having saved it. A tie goes to
   /// the present weights, which have trained longer.
   Candidate validate() {
+    const std::vector<float> weights = updater_.optimizer().download().averages;
+    averaged_.weights().assign(weights);
     const std::vector<Transcript> transcripts = transcriber_(valid_.features);
     const Evaluation evaluation = evaluate(valid_.utterances, transcripts);
     Candidate now{evaluation.rates.words.errors(), evaluation.rates.characters.errors(),
-                  state_.step};
+                  state_.step, weights};
     const auto errors = [](const Candidate& one) {
       return std::pair(one.word_errors, one.character_errors);
     };
     const bool wins = !state_.best || errors(now) <= errors(*state_.best);
     if (wins) {
-      now.weights = model_.weights().download();
       write_model(now);
     }
     const nlohmann::json rates = to_json(evaluation.rates);
@@ -236,6 +238,7 @@ class Trainer {
   Progress& progress_;
   DeviceModel model_;
   Updater updater_;
+  DeviceModel averaged_;
   Transcriber transcriber_;
   double timed_from_ = 0;
 };

@@ -12,6 +12,10 @@ struct AdamOptions {
   float epsilon = 1e-8F;
   float weight_decay = 0;
   float clip = 1;  ///< The largest norm of the normalised gradient. 0 means no limit.
+  /// The memory of a moving average of the weights, which smooths out the noise of single updates.
+  /// It is shorter early on, while the weights move fast. At 0 the average is the weights
+  /// themselves.
+  float averaging = 0;
 };
 
 /// A team takes this many parameters.
@@ -38,6 +42,7 @@ struct AdamFactors {
   float step;      ///< The learning rate over the first moment's bias correction.
   float variance;  ///< 1 over the second moment's bias correction.
   float kept;      ///< What weight decay leaves.
+  float memory;    ///< Of the weights' average.
 };
 
 /// One row does it all.
@@ -60,7 +65,8 @@ struct PrepareAdam {
       const auto number = static_cast<float>(update->number);
       *factors = {clipped / *normaliser, update->learning_rate / (1 - powf(options.beta1, number)),
                   1 / (1 - powf(options.beta2, number)),
-                  1 - update->learning_rate * options.weight_decay};
+                  1 - update->learning_rate * options.weight_decay,
+                  min(options.averaging, (number - 1) / (number + 9))};
       tally->updates += 1;
       tally->gradient_norms += norm;
     });
@@ -75,6 +81,7 @@ struct ApplyAdam {
   View<const float, 1> gradient;
   float* means;
   float* variances;
+  float* averages;
   float* master;
   RealPointer<Real> working;  ///< The weights in the working precision. It may be `master` itself.
 
@@ -92,6 +99,7 @@ struct ApplyAdam {
           by.kept * master[i] - by.step * mean / (sqrtf(variance * by.variance) + adam.epsilon);
       means[i] = mean;
       variances[i] = variance;
+      averages[i] = weight + by.memory * (averages[i] - weight);
       master[i] = weight;
       working[i] = weight;
     });

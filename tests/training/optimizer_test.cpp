@@ -50,6 +50,7 @@ class AdamTest : public BackEndTest {
     tally.upload(std::vector<ops::Tally>(1));
 
     double norms = 0;
+    std::vector<double> averages(kSize);
     for (std::uint32_t number = 1; number <= std::size(kRates); ++number) {
       const std::vector<double> gradient = random.reals(kSize, number % 2 == 0 ? 0.05 : 2);
       const std::vector<float> floats(gradient.begin(), gradient.end());
@@ -59,7 +60,12 @@ class AdamTest : public BackEndTest {
                 normaliser.view().data, static_cast<ops::Tally*>(tally.bytes().data));
       norms += expected.step(gradient, kNormaliser, kRates[number - 1]);
       EXPECT_TRUE(close(widened(weights.download()), expected.weights, kTolerance)) << number;
+      const double memory = std::min<double>(options.averaging, (number - 1.0) / (number + 9));
+      std::ranges::transform(
+          averages, expected.weights, averages.begin(),
+          [&](double average, double weight) { return memory * average + (1 - memory) * weight; });
     }
+    EXPECT_TRUE(close(widened(adam.download().averages), averages, kTolerance));
     EXPECT_TRUE(close(widened(adam.download().means), expected.means, kTolerance));
     EXPECT_TRUE(close(widened(adam.download().variances), expected.variances, kTolerance));
     EXPECT_TRUE(close({tally.download<ops::Tally>()[0].gradient_norms}, {norms}, kTolerance));
@@ -80,8 +86,13 @@ TEST_P(AdamTest, WithNoClippingOrDecay) {
   check({.clip = 0});
 }
 
-TEST_P(AdamTest, WithClippingAndDecoupledDecay) {
-  check({.beta1 = 0.8F, .beta2 = 0.95F, .epsilon = 1e-3F, .weight_decay = 0.3F, .clip = 1});
+TEST_P(AdamTest, WithClippingDecoupledDecayAndAveraging) {
+  check({.beta1 = 0.8F,
+         .beta2 = 0.95F,
+         .epsilon = 1e-3F,
+         .weight_decay = 0.3F,
+         .clip = 1,
+         .averaging = 0.3F});
 }
 
 OCD_TEST_ON_BOTH_BACK_ENDS(AdamTest);

@@ -21,10 +21,13 @@ namespace fs = std::filesystem;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+/// Each file's name, and its bytes or, to keep a failure readable, a hash of many.
 std::map<std::string, std::string> files_in(const fs::path& folder) {
   std::map<std::string, std::string> files;
   for (const fs::path& file : fs::directory_iterator(folder)) {
-    files[file.filename()] = read_file(file);
+    const std::string bytes = read_file(file);
+    files[file.filename()] =
+        bytes.size() < 100 ? bytes : std::to_string(std::hash<std::string>{}(bytes));
   }
   return files;
 }
@@ -116,11 +119,12 @@ TEST_F(TrainerTest, MleLearnsATinyTask) {
   expect_to_overfit("mle");
 }
 
-TEST_F(TrainerTest, ARunLeavesItsFourFiles) {
+TEST_F(TrainerTest, ARunLeavesItsFiles) {
   EXPECT_THAT(train_to(2), HasSubstr("by ocd on 5 utterances"));
   using testing::Key;
-  EXPECT_THAT(files_in(job_.out), ElementsAre(Key(kCheckpointFile), Key("config.json"),
-                                              Key("metrics.jsonl"), Key(kModelFile)));
+  EXPECT_THAT(files_in(job_.out),
+              ElementsAre(Key(kPreviousCheckpointFile), Key(kCheckpointFile), Key("config.json"),
+                          Key("metrics.jsonl"), Key(kModelFile)));
   EXPECT_EQ(read_file(job_.out / "config.json"), to_json_text(job_.recipe));
 }
 
