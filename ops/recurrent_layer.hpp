@@ -84,8 +84,8 @@ struct ForwardWorkspace {
 };
 
 struct BackwardWorkspace {
-  // [T, B, D * G * H]: the gradients of the gates' two sides, 0 in padding. An LSTM's are one
-  // array.
+  // [T, B, D * G * H]: the gradients of the gates' two sides, 0 in padding.
+  // An LSTM's are one array.
   View<Real, 3> d_input_gates;
   View<Real, 3> d_recurrent_gates;
   View<Real, 3> masked_inputs;

@@ -30,8 +30,8 @@ inline constexpr std::array kLearnerPresets{
 
 struct Learner {
   RollIn roll_in = RollIn::sample;
-  /// DAgger's mixture: at update i the expert takes each step with chance beta * beta_decay^(i -
-  /// 1).
+  /// DAgger's mixture: at update i, the expert takes each step with chance
+  /// beta * beta_decay^(i - 1).
   float beta = 0;
   double beta_decay = 1;
   Target target = Target::optimal;

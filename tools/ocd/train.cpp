@@ -1,5 +1,4 @@
-// ocd train RECIPE --train FILE --valid FILE --out RUN [--device ...] [--set KEY=VALUE]...
-// [--resume]
+// ocd train RECIPE --train FILE --valid FILE --out RUN [OPTION]...
 #include <memory>
 
 #include "host/training/trainer.hpp"
