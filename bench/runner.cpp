@@ -7,15 +7,11 @@
 #include <string_view>
 
 #include "bench/device.hpp"
+#include "bench/simulated.hpp"
 #include "bench/timing.hpp"
 
 namespace ocd::bench {
 namespace {
-
-bool simulated() {
-  const char* flag = std::getenv("GPUSIM");
-  return flag != nullptr && std::string_view(flag) == "1";
-}
 
 /// Runs cases one after another, keeping the trouble of one from the next.
 class Supervisor {

@@ -13,6 +13,7 @@
 #include <set>
 #include <tuple>
 
+#include "bench/simulated.hpp"
 #include "host/common/error.hpp"
 #include "host/training/updater.hpp"
 
@@ -319,10 +320,8 @@ int time_cases(const std::vector<Case>& cases, const Options& options) {
 int run(int argc, char** argv) {
   benchmark::Initialize(&argc, argv, [] { std::cout << kUsage << '\n'; });
   const Options options = parse_options(std::span(argv, argc).subspan(1));
-  const char* const simulator = std::getenv("GPUSIM");
-  const bool simulated = simulator != nullptr && std::string_view(simulator) == "1";
-  return simulated ? verify_cases(cases_of({tiny_workload()}), options.device)
-                   : time_cases(cases_of(full_workloads()), options);
+  return simulated() ? verify_cases(cases_of({tiny_workload()}), options.device)
+                     : time_cases(cases_of(full_workloads()), options);
 }
 
 }  // namespace
