@@ -5,6 +5,7 @@ find_path(OCD_DNNL_INCLUDE_DIR dnnl.h REQUIRED)
 find_library(OCD_DNNL_LIBRARY dnnl REQUIRED)
 
 add_subdirectory(data)
+add_subdirectory(scoring)
 
 add_library(ocd_device OBJECT device/cpu_backend.cpp device/device.cpp device/operations.cpp)
 ocd_configure_target(ocd_device)

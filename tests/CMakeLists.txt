@@ -12,6 +12,8 @@ endfunction()
 include(GoogleTest)
 
 add_subdirectory(data)
+add_subdirectory(corpora)
+add_subdirectory(scoring)
 add_subdirectory(kernels)
 add_subdirectory(models)
 add_subdirectory(parity)

@@ -6,14 +6,10 @@ add_library(ocd_data OBJECT
   manifest.cpp
   text.cpp
   vocabulary.cpp
-  corpora/corpus.cpp
-  corpora/fsdd.cpp
-  corpora/output_folder.cpp
   ../common/files.cpp
-  ../common/jobs.cpp
-  ../scoring/error_rate.cpp
-  ../scoring/transcripts.cpp)
+  ../common/jobs.cpp)
 ocd_configure_target(ocd_data)
+add_subdirectory(corpora)
 
 foreach(dependency IN ITEMS sndfile soxr utf8proc)
   string(TOUPPER OCD_${dependency} prefix)

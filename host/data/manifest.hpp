@@ -29,6 +29,8 @@ struct Utterance {
   std::string speaker;
   std::string origin;                         ///< "file:line", for errors.
   std::optional<std::string> predicted_text;  ///< `pred_text`, which NeMo's recognisers add.
+  /// Instead of audio: a matrix of ready features in a Kaldi archive, such as "/data/a.ark:17".
+  std::string features;
 };
 
 /// Throws InputError if the manifest is malformed or empty. The audio files are not opened.

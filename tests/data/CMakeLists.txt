@@ -1,12 +1,10 @@
+# tests/corpora and tests/scoring add their sources to this program.
 ocd_add_test(data_tests
   SOURCES
     audio_test.cpp
     common_test.cpp
-    error_rate_test.cpp
     features_test.cpp
-    fsdd_test.cpp
     manifest_test.cpp
     text_test.cpp
-    transcripts_test.cpp
   LIBRARIES ocd_data)
 target_include_directories(data_tests SYSTEM PRIVATE ${OCD_SNDFILE_INCLUDE_DIR})

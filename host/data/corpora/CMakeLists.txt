@@ -1,0 +1,4 @@
+target_sources(ocd_data PRIVATE
+  corpus.cpp
+  fsdd.cpp
+  output_folder.cpp)

@@ -1,0 +1,2 @@
+target_sources(data_tests PRIVATE
+  fsdd_test.cpp)
