@@ -4,6 +4,7 @@ add_library(ocd_data OBJECT
   filterbank.cpp
   lines.cpp
   manifest.cpp
+  normalisation.cpp
   text.cpp
   vocabulary.cpp
   ../common/files.cpp

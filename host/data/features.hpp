@@ -40,13 +40,4 @@ class FeatureSet {
 FeatureSet compute_features(const std::vector<Utterance>& utterances, const FeatureOptions& options,
                             const ProgressCallback& progress = {});
 
-/// A feature x is normalised to (x - mean) * inverse_deviation.
-struct FeatureStatistics {
-  std::vector<float> mean;               ///< [bins]
-  std::vector<float> inverse_deviation;  ///< [bins], and 1 for a bin that does not vary.
-};
-
-/// Over all the frames of the set. With no frames, normalising changes nothing.
-FeatureStatistics feature_statistics(const FeatureSet& features);
-
 }  // namespace ocd

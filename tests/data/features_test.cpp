@@ -10,9 +10,7 @@
 namespace ocd {
 namespace {
 
-using testing::ElementsAre;
 using testing::ElementsAreArray;
-using testing::FloatEq;
 
 std::vector<float> noise(int samples, double low, double high) {
   std::mt19937 engine(1);
@@ -144,18 +142,6 @@ TEST_F(Features, FirstBadUtteranceIsReportedWithItsOrigin) {
       {.audio = path("b.wav"), .origin = "m:2"},
       {.audio = path("c.wav"), .origin = "m:3"}};
   EXPECT_THAT([&] { compute_features(utterances, {}); }, is_refused_with("m:2: ", "b.wav"));
-}
-
-TEST(FeatureStatistics, WeighFramesEquallyAndSpareConstantBins) {
-  const FeatureStatistics statistics = feature_statistics({2, {{5, 7}, {}, {1, 7, 1, 7, 1, 7}}});
-  EXPECT_THAT(statistics.mean, ElementsAre(2, 7));
-  EXPECT_THAT(statistics.inverse_deviation, ElementsAre(FloatEq(1 / std::sqrt(3.0F)), 1));
-}
-
-TEST(FeatureStatistics, OfNoFramesChangeNothing) {
-  const FeatureStatistics statistics = feature_statistics({2, {}});
-  EXPECT_THAT(statistics.mean, ElementsAre(0, 0));
-  EXPECT_THAT(statistics.inverse_deviation, ElementsAre(1, 1));
 }
 
 }  // namespace
