@@ -1,4 +1,5 @@
 target_sources(ocd_data PRIVATE
   corpus.cpp
   fsdd.cpp
-  output_folder.cpp)
+  output_folder.cpp
+  ../kaldi_archive.cpp)
