@@ -1,5 +1,7 @@
 add_library(ocd_data OBJECT
   audio.cpp
+  feature_cache.cpp
+  feature_set.cpp
   features.cpp
   filterbank.cpp
   lines.cpp

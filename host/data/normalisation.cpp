@@ -45,24 +45,16 @@ std::vector<Group> groups_of(Scope scope, const FeatureSet& features,
 FeatureStatistics measured(const FeatureSet& features, const Group& group,
                            FeatureStatistics statistics, double min_share) {
   const int bins = features.bins();
-  std::vector<double> sums(bins);
-  std::vector<double> squares(bins);
+  std::vector<double> sums(2 * bins);
   double frames = 0;
   for (const std::size_t utterance : group) {
-    const std::span<const float> values = features[utterance];
-    for (std::size_t start = 0; start < values.size(); start += bins) {
-      for (int bin = 0; bin < bins; ++bin) {
-        const double value = values[start + bin];
-        sums[bin] += value;
-        squares[bin] += value * value;
-      }
-    }
+    std::ranges::transform(sums, features.sums(utterance), sums.begin(), std::plus());
     frames += static_cast<double>(features.frames(utterance));
   }
 
   for (int bin = 0; bin < bins && frames > 0; ++bin) {
     const double mean = sums[bin] / frames;
-    const double variance = squares[bin] / frames - mean * mean;
+    const double variance = sums[bins + bin] / frames - mean * mean;
     const double min_deviation = min_share / statistics.inverse_deviation[bin];
     statistics.mean[bin] = static_cast<float>(mean);
     if (variance > std::max(kMinVariance, min_deviation * min_deviation)) {

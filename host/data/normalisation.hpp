@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "host/data/features.hpp"
+#include "host/data/feature_set.hpp"
 #include "host/data/manifest.hpp"
 
 namespace ocd {

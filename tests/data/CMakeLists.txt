@@ -3,6 +3,7 @@ ocd_add_test(data_tests
   SOURCES
     audio_test.cpp
     common_test.cpp
+    feature_cache_test.cpp
     features_test.cpp
     manifest_test.cpp
     normalisation_test.cpp

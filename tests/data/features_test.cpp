@@ -144,5 +144,34 @@ TEST_F(Features, FirstBadUtteranceIsReportedWithItsOrigin) {
   EXPECT_THAT([&] { compute_features(utterances, {}); }, is_refused_with("m:2: ", "b.wav"));
 }
 
+TEST_F(Features, ReadyOnesAreReadAndChecked) {
+  const std::vector<Utterance> good{{.origin = "m:1", .features = write("a", "[\n1 2\n3 4 ]\n")}};
+  const FeatureSet features = compute_features(good, {.mel_bins = 2});
+  EXPECT_THAT(features[0], ElementsAreArray({1, 2, 3, 4}));
+  EXPECT_THAT([&] { compute_features(good, {.mel_bins = 1000}); },
+              is_refused_with("m:1: ", "2 columns", "features.mel_bins is 1000"));
+  const std::vector<Utterance> bad{{.origin = "m:2", .features = write("b", "[\n1 nan ]\n")}};
+  EXPECT_THAT([&] { compute_features(bad, {.mel_bins = 2}); }, is_refused_with("m:2: "));
+}
+
+std::int64_t resident_bytes() {
+  std::int64_t mapped = 0;
+  std::int64_t resident = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident;
+  return resident * getpagesize();
+}
+
+TEST(FeatureSet, CopyingLeavesNothingResident) {
+  const std::vector<float> values = noise(80 * 1001, -1, 1);
+  const FeatureSet features(80, std::vector(100, values));
+  std::vector<float> out(values.size());
+  const std::int64_t before = resident_bytes();
+  for (std::size_t i = 0; i < features.size(); ++i) {
+    features.copy(i * 37 % features.size(), out.data());
+  }
+  EXPECT_LT(resident_bytes() - before, 4 << 20) << "of 32 MB";
+  EXPECT_EQ(out, values);
+}
+
 }  // namespace
 }  // namespace ocd

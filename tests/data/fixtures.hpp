@@ -37,13 +37,14 @@ inline std::vector<float> tone(double hertz, int sample_rate, int samples) {
   return signal;
 }
 
-/// Gives each test an empty folder.
+/// Gives each test an empty folder, with the feature cache in its "cache".
 class FolderTest : public testing::Test {
  protected:
   void SetUp() override {
     std::string name = std::filesystem::temp_directory_path() / "ocd-test-XXXXXX";
     ASSERT_NE(mkdtemp(name.data()), nullptr);
     folder_ = name;
+    setenv("OCD_CACHE_DIR", (folder_ / "cache").c_str(), 1);
   }
 
   void TearDown() override { std::filesystem::remove_all(folder_); }
