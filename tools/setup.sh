@@ -8,30 +8,31 @@ readonly root venv=$root/build/venv
 
 # A group, a Debian package, and the command that succeeds when there is no need to install it.
 readonly requirements="
-  build  g++                 has_program ${CXX:-g++}
-  build  cmake               has_program cmake
-  build  ninja-build         has_program ninja make
-  build  libcli11-dev        has_header CLI/CLI.hpp
-  build  libdnnl-dev         has_header dnnl.h
-  build  libsndfile1-dev     has_header sndfile.h
-  build  libsoxr-dev         has_header soxr.h
-  build  libutf8proc-dev     has_header utf8proc.h
-  build  nlohmann-json3-dev  has_header nlohmann/json.hpp
-  test   libgmock-dev        has_header gmock/gmock.h
-  test   libgtest-dev        has_header gtest/gtest.h
-  test   python3             has_program python3
-  demo   espeak-ng           has_program espeak-ng
-  bench  jq                  has_program jq
-  bench  libbenchmark-dev    has_header benchmark/benchmark.h
-  bench  xz-utils            has_program xz
-  lint   clang-format-19     has_program clang-format-19
-  lint   clang-tidy-19       has_program clang-tidy-19
-  lint   git                 has_program git
-  lint   ninja-build         has_program ninja
-  lint   python3-venv        python3 -m ensurepip --version
-  lint   shellcheck          has_program shellcheck
-  ci     ccache              has_program ccache
-  ci     make                has_program make"
+  build  g++                   has_program ${CXX:-g++}
+  build  cmake                 has_program cmake
+  build  ninja-build           has_program ninja make
+  build  libcli11-dev          has_header CLI/CLI.hpp
+  build  libdnnl-dev           has_header dnnl.h
+  build  libsndfile1-dev       has_header sndfile.h
+  build  libsoxr-dev           has_header soxr.h
+  build  libutf8proc-dev       has_header utf8proc.h
+  build  nlohmann-json3-dev    has_header nlohmann/json.hpp
+  test   libgmock-dev          has_header gmock/gmock.h
+  test   libgtest-dev          has_header gtest/gtest.h
+  test   libsentencepiece-dev  has_header sentencepiece_trainer.h
+  test   python3               has_program python3
+  demo   espeak-ng             has_program espeak-ng
+  bench  jq                    has_program jq
+  bench  libbenchmark-dev      has_header benchmark/benchmark.h
+  bench  xz-utils              has_program xz
+  lint   clang-format-19       has_program clang-format-19
+  lint   clang-tidy-19         has_program clang-tidy-19
+  lint   git                   has_program git
+  lint   ninja-build           has_program ninja
+  lint   python3-venv          python3 -m ensurepip --version
+  lint   shellcheck            has_program shellcheck
+  ci     ccache                has_program ccache
+  ci     make                  has_program make"
 
 say() { echo "${0##*/}: $*" >&2; }
 
@@ -115,7 +116,7 @@ setup_usage() {
 usage: tools/setup.sh [GROUP...]
 
 Installs what the build needs, except CUDA, and what these groups need (by default, test and demo):
-  test   the tests
+  test   the tests, and SentencePiece, without which the build has no subwords
   demo   the demo's synthetic speech
   bench  the benchmarks and the offline bundle
   lint   the linters

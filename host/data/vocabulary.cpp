@@ -20,6 +20,21 @@ Vocabulary Vocabulary::of_characters(const std::vector<std::string>& texts) {
   return Vocabulary(std::move(tokens));
 }
 
+Vocabulary Vocabulary::of_subwords(std::string model) {
+  std::shared_ptr<const Subwords> subwords = Subwords::load(std::move(model));
+  std::vector<std::string> tokens = subwords->pieces();
+  std::erase(tokens, kEndText);  // A model may have it as a user-defined symbol.
+  tokens.emplace(tokens.begin(), kEndText);
+  Vocabulary vocabulary(std::move(tokens));
+  vocabulary.subwords_ = std::move(subwords);
+  return vocabulary;
+}
+
+Vocabulary Vocabulary::train_subwords(const std::vector<std::string>& texts, int size,
+                                      SubwordKind kind) {
+  return of_subwords(Subwords::train(texts, size, kind));
+}
+
 Vocabulary::Vocabulary(std::vector<std::string> tokens) : tokens_(std::move(tokens)) {
   if (tokens_.empty() || tokens_[kEnd] != kEndText) {
     throw InputError("a vocabulary must start with the end token, ", kEndText);
@@ -31,27 +46,53 @@ Vocabulary::Vocabulary(std::vector<std::string> tokens) : tokens_(std::move(toke
   }
 }
 
+const std::string& Vocabulary::subword_model() const {
+  static const std::string kNone;
+  return subwords_ ? subwords_->model() : kNone;
+}
+
+std::vector<std::string> Vocabulary::split(std::string_view text) const {
+  return subwords_ ? subwords_->split(text) : split_characters(text);
+}
+
+std::int32_t Vocabulary::id_of(const std::string& piece) const {
+  const auto found = ids_.find(piece);
+  return found == ids_.end() ? kEnd : found->second;
+}
+
+std::string Vocabulary::unwritable(const std::vector<std::string>& texts) const {
+  std::vector<std::string> unknown;
+  for (const std::string& text : texts) {
+    for (std::string& piece : split(text)) {
+      if (id_of(piece) == kEnd) {
+        unknown.push_back(std::move(piece));
+      }
+    }
+  }
+  const Vocabulary characters = of_characters(unknown);
+  return join_words(std::span(characters.tokens()).subspan(1), "");
+}
+
 std::vector<std::int32_t> Vocabulary::encode(std::string_view text) const {
   std::vector<std::int32_t> ids;
-  for (const std::string& character : split_characters(text)) {
-    const auto found = ids_.find(character);
-    if (found == ids_.end()) {
-      throw InputError("the character \"", character, "\" is not in the vocabulary");
+  for (const std::string& piece : split(text)) {
+    ids.push_back(id_of(piece));
+    if (ids.back() == kEnd) {
+      throw InputError("the vocabulary cannot write \"", piece, '"');
     }
-    ids.push_back(found->second);
   }
   return ids;
 }
 
 std::string Vocabulary::decode(std::span<const std::int32_t> ids) const {
-  std::string text;
+  std::vector<std::string> pieces;
   for (const std::int32_t id : ids) {
     if (id == kEnd) {
       break;
     }
-    text += tokens_.at(id);
+    pieces.push_back(tokens_.at(id));
   }
-  return text;
+  return subwords_ ? subwords_->join(pieces) : join_words(pieces, "");
 }
 
 }  // namespace ocd

@@ -7,6 +7,7 @@ ocd_add_test(data_tests
     features_test.cpp
     manifest_test.cpp
     normalisation_test.cpp
+    subwords_test.cpp
     text_test.cpp
   LIBRARIES ocd_data)
 target_include_directories(data_tests SYSTEM PRIVATE ${OCD_SNDFILE_INCLUDE_DIR})
