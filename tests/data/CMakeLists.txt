@@ -11,3 +11,8 @@ ocd_add_test(data_tests
     text_test.cpp
   LIBRARIES ocd_data)
 target_include_directories(data_tests SYSTEM PRIVATE ${OCD_SNDFILE_INCLUDE_DIR})
+
+# Built on request, for tests/parity/filterbank.py.
+add_executable(filterbank_driver EXCLUDE_FROM_ALL ../parity/filterbank_driver.cpp)
+ocd_configure_target(filterbank_driver)
+target_link_libraries(filterbank_driver PRIVATE ocd_data)
