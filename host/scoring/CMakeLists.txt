@@ -1,3 +1,7 @@
 target_sources(ocd_data PRIVATE
+  alignment.cpp
+  bootstrap.cpp
   error_rate.cpp
-  transcripts.cpp)
+  report.cpp
+  transcripts.cpp
+  trn.cpp)

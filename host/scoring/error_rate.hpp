@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "host/scoring/alignment.hpp"
+
 namespace ocd {
 
 struct EditCounts {
@@ -26,7 +28,7 @@ struct EditCounts {
 };
 
 /// Aligns two sequences of symbols at unit costs, in linear memory. Of the alignments with the
-/// fewest errors, it counts the one with the most matches.
+/// fewest errors, it counts the one with the most matches. Time goes as length times errors.
 EditCounts count_edits(std::u32string_view reference, std::u32string_view hypothesis);
 
 /// Totals over a corpus, so that a rate is never a mean of rates.
@@ -36,11 +38,23 @@ struct ErrorRates {
 
   /// Normalises both texts, then adds their edits.
   void add(std::string_view reference, std::string_view hypothesis);
+
+  ErrorRates& operator+=(const ErrorRates& other);
 };
+
+/// The alignment's own word errors, and the character errors, at unit costs, of the readings that
+/// it chose. An optional word that the other side lacks is a correct word with no characters.
+ErrorRates rates_of(const Alignment& alignment);
 
 /// `wer` and `cer` as fractions, null when there is no reference; and the words' `substitutions`,
 /// `deletions`, `insertions` and `reference_words`.
 nlohmann::json to_json(const ErrorRates& rates);
+
+/// "12.50%", or "undefined".
+std::string rate_text(const EditCounts& counts);
+
+/// The rate and its counts, with a line end. `unit` is "word" or "character".
+std::string summary_line(std::string_view name, const EditCounts& counts, std::string_view unit);
 
 /// Two lines for people, each with its line end.
 std::string summary(const ErrorRates& rates);

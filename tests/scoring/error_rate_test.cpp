@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 #include <utility>
 
@@ -41,6 +42,14 @@ TEST(ErrorRate, CountsAgreeWithBruteForce) {
     const std::u32string hypothesis = draw();
     ASSERT_EQ(count_edits(reference, hypothesis), brute_force(reference, hypothesis)) << trial;
   }
+}
+
+TEST(ErrorRate, AnHourOfCharactersNeedsNoFullTable) {
+  std::u32string reference(60000, 0);
+  std::iota(reference.begin(), reference.end(), 1);
+  std::u32string hypothesis = reference;
+  hypothesis.insert(50000, 40, U'\0').replace(30000, 7, 7, U'\0').erase(100, 50);
+  EXPECT_EQ(count_edits(reference, hypothesis), (EditCounts{7, 50, 40, 60000}));
 }
 
 TEST(ErrorRate, CostsAreUnit) {

@@ -1,5 +1,7 @@
 #include "host/scoring/transcripts.hpp"
 
+#include <array>
+#include <random>
 #include <utility>
 
 #include "tests/data/fixtures.hpp"
@@ -8,7 +10,10 @@ namespace ocd {
 namespace {
 
 using testing::ElementsAre;
-using testing::FieldsAre;
+
+auto is_pair(const std::string& id, std::string_view reference, std::string_view hypothesis) {
+  return testing::FieldsAre(id, plain_words(reference), plain_words(hypothesis), "");
+}
 
 class Transcripts : public FolderTest {
  protected:
@@ -27,14 +32,63 @@ TEST_F(Transcripts, EveryFormatIsMatchedById) {
            {"hyp", R"json({"id": "b", "text": ""}
                           {"audio_filepath": "wav/a.wav", "text": "one (two)"})json"}}) {
     EXPECT_THAT(read("a one\nb three\n", hypotheses, name),
-                ElementsAre(FieldsAre("a", "one", "one (two)"), FieldsAre("b", "three", "")))
+                ElementsAre(is_pair("a", "one", "one (two)"), is_pair("b", "three", "")))
         << hypotheses;
   }
 }
 
 TEST_F(Transcripts, PredictedTextIsTheHypothesis) {
   const char* manifest = R"({"audio_filepath": "a.wav", "text": "one", "pred_text": "won"})";
-  EXPECT_THAT(read(manifest, manifest), ElementsAre(FieldsAre("a", "one", "won")));
+  EXPECT_THAT(read(manifest, manifest), ElementsAre(is_pair("a", "one", "won")));
+}
+
+TEST_F(Transcripts, OnlyTrnHasMarkup) {
+  EXPECT_THAT(read("** a note\nx;tag y\\;z* and/or } (a)", "a { x;tag / @ }"),
+              ElementsAre(is_pair("a", "x y;z and/or }", "{ x;tag / @ }")));
+}
+
+TEST_F(Transcripts, LinesAreWrittenInEitherFormat) {
+  EXPECT_EQ(transcript_line(TranscriptFormat::plain, "a", " x\ny "), "a x y\n");
+  EXPECT_EQ(transcript_line(TranscriptFormat::plain, "a", ""), "a\n");
+  EXPECT_EQ(transcript_line(TranscriptFormat::trn, "a", ""), "(a)\n");
+  EXPECT_EQ(transcript_line(TranscriptFormat::trn, "a(1)", "x; {y}"),
+            "x\\; \\173y} (a\\0501\\051)\n");
+  EXPECT_THAT([] { transcript_line(TranscriptFormat::trn, "a b", "x"); },
+              is_refused_with("one word"));
+}
+
+TEST_F(Transcripts, WrittenLinesReadBackTheSame) {
+  constexpr std::array kPieces = {"a", "\u00E9", "173", "(",  ")",      "{", "}", "/",
+                                  "@", ";",      "*",   "\\", "\uFEFF", " ", " "};
+  std::mt19937 engine(1);
+  const auto draw = [&](std::size_t pieces, std::size_t choices) {
+    std::string text;
+    for (; pieces > 0; --pieces) {
+      text += kPieces[engine() % choices];
+    }
+    return text;
+  };
+  for (int trial = 0; trial < 500; ++trial) {
+    const std::string id = 'u' + draw(3, kPieces.size() - 2);
+    const std::string text = draw(engine() % 8, kPieces.size());
+    const std::string trn = transcript_line(TranscriptFormat::trn, id, text);
+    const std::string plain = transcript_line(TranscriptFormat::plain, id, text);
+    ASSERT_THAT(read(trn, trn), ElementsAre(is_pair(id, text, text))) << trn;
+    ASSERT_THAT(read(trn, plain), ElementsAre(is_pair(id, text, text))) << plain;
+  }
+}
+
+TEST_F(Transcripts, SpeakersComeFromTheListTheManifestOrTheId) {
+  const auto pairs = read(R"({"id": "a-1", "text": "", "speaker": "theo"}
+                             {"id": "b_c-d-2", "text": ""}
+                             {"id": "e_f_3", "text": ""})",
+                          "a-1\nb_c-d-2\ne_f_3");
+  EXPECT_THAT(speakers_of(pairs, {}), ElementsAre("theo", "b_c", "e"));
+  EXPECT_THAT(speakers_of(pairs, write("list", "\uFEFFe_f_3\tz\r\n\r\nunused w\na-1 x\nb_c-d-2 y")),
+              ElementsAre("x", "y", "z"));
+  EXPECT_THAT([&] { speakers_of(pairs, write("list", "a-1 x")); }, is_refused_with("b_c-d-2"));
+  EXPECT_THAT([&] { speakers_of(pairs, write("list", "x a b")); }, is_refused_with("list:1: "));
+  EXPECT_THAT([&] { speakers_of(read("a", "a"), {}); }, is_refused_with("--utt2spk"));
 }
 
 TEST_F(Transcripts, IdsMustMatchOneToOne) {
@@ -47,7 +101,9 @@ TEST_F(Transcripts, IdsMustMatchOneToOne) {
 TEST_F(Transcripts, MalformedFilesAreRefused) {
   EXPECT_THAT([&] { read("a x", ""); }, is_refused_with("hyp", "no transcripts"));
   EXPECT_THAT([&] { read("a x", "x (a)\ny", "h.trn"); }, is_refused_with("h.trn:2: ", "its id"));
-  EXPECT_THAT([&] { read("{ x / y } (a)", "a x"); }, is_refused_with("ref:1: ", "alternatives"));
+  EXPECT_THAT([&] { read("{ x / y (a)", "a x"); }, is_refused_with("ref:1: ", "closing brace"));
+  EXPECT_THAT([&] { read("{ x / } (a)", "a x"); }, is_refused_with("ref:1: ", "write @"));
+  EXPECT_THAT([&] { read("x{y} (a)", "a x"); }, is_refused_with("ref:1: ", "inside a word"));
   EXPECT_THAT([&] { read("a x", R"({"id": "a"})"); }, is_refused_with("hyp:1: ", "text"));
   EXPECT_THAT([&] { read("a x", "[\n{}\n]"); }, is_refused_with("hyp:1: ", "one JSON object"));
 }
