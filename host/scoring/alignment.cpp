@@ -146,6 +146,9 @@ class Aligner {
   /// The first of the cheapest cells, with `price` added.
   Cell<Cost> cheapest(std::span<const int> rows, std::span<const int> columns,
                       Cost price = 0) const {
+    if (rows.size() == 1 && columns.size() == 1) {  // The usual case, and faster without loops.
+      return {rows_[rows[0]][columns[0]] + price, rows[0], columns[0]};
+    }
     Cell<Cost> best;
     for (const int row : rows) {
       for (const int column : columns) {

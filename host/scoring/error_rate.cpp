@@ -87,7 +87,7 @@ EditCounts count_edits(std::u32string_view reference, std::u32string_view hypoth
     if (slack >= enough) {
       return counts;
     }
-    slack = std::min(enough, 32 * slack);
+    slack = std::min(enough, 8 * slack);
   }
 }
 

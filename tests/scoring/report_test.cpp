@@ -96,6 +96,8 @@ TEST(Bootstrap, DependsOnTheSeedAndMirrorsWithTheSystems) {
   const auto worse = system_with_errors(20, 12);
   const auto better = system_with_errors(20, 10);
   const RateDifference words = paired_bootstrap(worse, better, {999, 1}).words;
+  // Philox4x32-10 leaves both differing utterances out of 116 resamples, on any machine.
+  EXPECT_DOUBLE_EQ(words.p_value, 2 * (116 + 1) / 1000.0);
   EXPECT_NE(paired_bootstrap(worse, better, {999, 2}).words, words);
   EXPECT_EQ(paired_bootstrap(better, worse, {999, 1}).words,
             (RateDifference{-words.observed, -words.high, -words.low, words.p_value}));

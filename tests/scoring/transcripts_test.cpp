@@ -73,8 +73,12 @@ TEST_F(Transcripts, WrittenLinesReadBackTheSame) {
     const std::string text = draw(engine() % 8, kPieces.size());
     const std::string trn = transcript_line(TranscriptFormat::trn, id, text);
     const std::string plain = transcript_line(TranscriptFormat::plain, id, text);
-    ASSERT_THAT(read(trn, trn), ElementsAre(is_pair(id, text, text))) << trn;
-    ASSERT_THAT(read(trn, plain), ElementsAre(is_pair(id, text, text))) << plain;
+    const auto references = write(message("trn", trial), trn);
+    for (const auto& hypotheses : {references, write(message("plain", trial), plain)}) {
+      ASSERT_THAT(read_transcript_pairs(references, hypotheses),
+                  ElementsAre(is_pair(id, text, text)))
+          << trn << plain;
+    }
   }
 }
 

@@ -32,9 +32,9 @@ void add_alignment_options(CLI::App& command, AlignmentOptions& options) {
             options.costs = name == "sclite" ? Costs::sclite : Costs::unit;
           },
           "How words are aligned; sclite's way also ignores the case of A to Z")
-      ->check(CLI::IsMember({"unit", "sclite"}))
+      ->check(CLI::IsMember({"unit", "sclite"}).description(""))
       ->default_str("unit")
-      ->type_name("");
+      ->type_name("unit|sclite");
   command.add_flag("--optional-words", options.optional_words,
                    "Let a word in parentheses be left out, as sclite's -D does");
 }
