@@ -61,6 +61,38 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view b
   }
 }
 
+bool is_file(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored);
+}
+
+bool is_folder(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+std::vector<std::filesystem::path> list_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  const std::filesystem::directory_iterator entries(folder, error);
+  if (error) {
+    throw InputError("cannot read the folder ", folder.string(), ": ", error.message());
+  }
+  std::vector<std::filesystem::path> paths;
+  for (const std::filesystem::path& path : entries) {
+    if (!path.filename().native().starts_with('.')) {
+      paths.push_back(path);
+    }
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+std::vector<std::filesystem::path> list_subfolders(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> paths = list_folder(folder);
+  std::erase_if(paths, [](const std::filesystem::path& path) { return !is_folder(path); });
+  return paths;
+}
+
 std::string lowercase_extension(const std::filesystem::path& path) {
   std::string extension = path.extension().string();
   std::ranges::transform(extension, extension.begin(), [](unsigned char letter) {

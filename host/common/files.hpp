@@ -1,9 +1,10 @@
-// Whole files, in and out.
+// Whole files, in and out, and the folders that hold them.
 #pragma once
 
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ocd {
 
@@ -13,6 +14,15 @@ std::string read_file(const std::filesystem::path& path);
 /// Replaces `path` so that, even after a crash, it holds either its old bytes or all the new ones.
 /// Throws std::system_error if it cannot be written.
 void write_file_atomically(const std::filesystem::path& path, std::string_view bytes);
+
+/// These follow links, and are false for what cannot be looked at.
+bool is_file(const std::filesystem::path& path);
+bool is_folder(const std::filesystem::path& path);
+
+/// What a folder holds, sorted, without hidden names such as the twins in archives made on macOS.
+/// Throws InputError if it cannot be read.
+std::vector<std::filesystem::path> list_folder(const std::filesystem::path& folder);
+std::vector<std::filesystem::path> list_subfolders(const std::filesystem::path& folder);
 
 /// ".wav" for "A.WAV".
 std::string lowercase_extension(const std::filesystem::path& path);

@@ -6,21 +6,24 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <fstream>
 #include <memory>
 #include <mutex>
 #include <numeric>
+#include <shared_mutex>
 #include <stdexcept>
 #include <string>
 
+#include "host/common/files.hpp"
 #include "host/common/origin.hpp"
 
 namespace ocd {
 namespace {
 
-constexpr double kMaxOvershootSeconds = 0.5;
 /// Float files may exceed full scale a little. Far beyond it, they were saved on an integer scale.
 constexpr float kMaxSample = 100;
 constexpr sf_count_t kBlockSamples = 1 << 14;
+constexpr int kRawSampleRate = 16000;
 
 struct CloseSoundFile {
   void operator()(SNDFILE* file) const { sf_close(file); }
@@ -34,7 +37,15 @@ struct SoundFile {
 
 SoundFile open_sound_file(const std::filesystem::path& path, int mode, SF_INFO info = {}) {
   // libsndfile keeps the reason for a failure to open in a global, which every open overwrites.
-  static std::mutex mutex;
+  // So files open side by side, and one that fails is tried again alone. A pipe has only one try.
+  static std::shared_mutex mutex;
+  if (is_file(path)) {
+    const std::shared_lock lock(mutex);
+    SF_INFO found = info;
+    if (SNDFILE* handle = sf_open(path.c_str(), mode, &found)) {
+      return {{handle, {}}, found};
+    }
+  }
   const std::scoped_lock lock(mutex);
   SNDFILE* handle = sf_open(path.c_str(), mode, &info);
   return {{handle, {}}, info, handle != nullptr ? "" : sf_strerror(nullptr)};
@@ -66,6 +77,60 @@ std::vector<float> read_mono(const SoundFile& file, sf_count_t limit) {
     }
   }
   return samples;
+}
+
+bool is_shortened_sphere(const std::filesystem::path& path) {
+  std::string header(1024, ' ');
+  std::ifstream(path, std::ios::binary).read(header.data(), std::ssize(header));
+  return header.starts_with("NIST_1A") && header.find("embedded-shorten") != std::string::npos;
+}
+
+SoundFile open_to_read(const std::filesystem::path& path, const SF_INFO& info = {}) {
+  SoundFile file = open_sound_file(path, SFM_READ, info);
+  if (file.handle) {
+    return file;
+  }
+  if (is_file(path) && is_shortened_sphere(path)) {
+    throw InputError(
+        "it is SPHERE compressed with shorten; convert it with `sph2pipe -f wav IN OUT.wav`, or "
+        "list \"ID sph2pipe -f wav IN |\" in a wav.scp and give `ocd prepare` --run-commands");
+  }
+  throw InputError(file.open_error);
+}
+
+/// In the wrong byte order any recording is loud noise, so the quieter reading is the right one.
+SoundFile open_raw(const std::filesystem::path& path) {
+  const auto open = [&](int byte_order) {
+    return open_to_read(path, {.samplerate = kRawSampleRate,
+                               .channels = 1,
+                               .format = SF_FORMAT_RAW | SF_FORMAT_PCM_16 | byte_order});
+  };
+  const auto energy = [&](int byte_order) {
+    const std::vector<float> samples = read_mono(open(byte_order), 4 * kBlockSamples);
+    return std::inner_product(samples.begin(), samples.end(), samples.begin(), 0.0);
+  };
+  return open(energy(SF_ENDIAN_BIG) < energy(SF_ENDIAN_LITTLE) ? SF_ENDIAN_BIG : SF_ENDIAN_LITTLE);
+}
+
+template <class Action>
+auto with_audio_file(const std::filesystem::path& path, const Action& action) {
+  return with_origin("cannot read the audio file " + path.string(), [&] {
+    return action(lowercase_extension(path) == ".raw" ? open_raw(path) : open_to_read(path));
+  });
+}
+
+sf_count_t count_frames(const SoundFile& file) {
+  const sf_count_t frames = file.info.frames;
+  // FLAC that was written to a pipe does not state its length.
+  if (frames == SF_COUNT_MAX) {
+    return std::ssize(read_mono(file, frames));
+  }
+  // libsndfile checks the stated length of uncompressed audio against the file's size.
+  if ((file.info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_FLAC && frames > 0 &&
+      sf_seek(file.handle.get(), frames - 1, SEEK_SET) != frames - 1) {
+    throw InputError("it is damaged or cut short");
+  }
+  return frames;
 }
 
 std::vector<float> read_segment(const SoundFile& file, const Segment& segment) {
@@ -122,14 +187,16 @@ std::int16_t to_pcm16(float sample) {
 
 std::vector<float> read_audio(const std::filesystem::path& path, int sample_rate,
                               const Segment& segment) {
-  return with_origin("cannot read the audio file " + path.string(), [&] {
-    const SoundFile file = open_sound_file(path, SFM_READ);
-    if (!file.handle) {
-      throw InputError(file.open_error);
-    }
+  return with_audio_file(path, [&](const SoundFile& file) {
     std::vector<float> samples = read_segment(file, segment);
     check_samples(samples);
     return resample(std::move(samples), file.info.samplerate, sample_rate);
+  });
+}
+
+double read_audio_duration(const std::filesystem::path& path) {
+  return with_audio_file(path, [](const SoundFile& file) {
+    return static_cast<double>(count_frames(file)) / file.info.samplerate;
   });
 }
 

@@ -74,19 +74,27 @@ Utterance parse_row(const Line& line) {
   return with_origin(line.origin, [&] {
     const Json row = parse_object(line.text);
     const double duration = seconds_field(row, "duration");
-    return Utterance{.id = name_field(row, "id"),
-                     .audio = string_field(row, "audio_filepath").value_or(""),
-                     .text = text_field(row, "text"),
-                     .offset = seconds_field(row, "offset"),
-                     .duration = duration > 0 ? std::optional(duration) : std::nullopt,
-                     .speaker = name_field(row, "speaker"),
-                     .origin = line.origin,
-                     .predicted_text = text_field(row, "pred_text")};
+    const std::string audio = string_field(row, "audio_filepath").value_or("");
+    return Utterance{
+        .id = name_field(row, "id"),
+        .audio = audio,
+        .text = text_field(row, "text"),
+        .offset = seconds_field(row, "offset"),
+        .duration = duration > 0 ? std::optional(duration) : std::nullopt,
+        .speaker = name_field(row, "speaker"),
+        .origin = line.origin,
+        .predicted_text = text_field(row, "pred_text"),
+        .features = audio.empty() ? string_field(row, "feature_filepath").value_or("") : ""};
   });
 }
 
 Json to_row(const Utterance& utterance) {
-  Json row = {{"id", utterance.id}, {"audio_filepath", utterance.audio.string()}};
+  Json row = {{"id", utterance.id}};
+  if (utterance.features.empty()) {
+    row["audio_filepath"] = utterance.audio.string();
+  } else {
+    row["feature_filepath"] = utterance.features;
+  }
   if (utterance.offset > 0) {
     row["offset"] = utterance.offset;
   }
@@ -105,10 +113,12 @@ Json to_row(const Utterance& utterance) {
   return row;
 }
 
-void require_audio(const Utterance& utterance) {
-  if (utterance.audio.empty()) {
+/// The path of the audio or the features. Throws InputError if there is neither.
+fs::path input_of(const Utterance& utterance) {
+  if (utterance.audio.empty() && utterance.features.empty()) {
     throw InputError(utterance.origin, ": \"audio_filepath\" is missing or empty");
   }
+  return utterance.features.empty() ? utterance.audio : fs::path(utterance.features);
 }
 
 std::string id_from(const fs::path& name, const Utterance& utterance) {
@@ -123,8 +133,7 @@ void settle_ids(std::vector<Utterance>& utterances) {
   std::unordered_map<std::string, int> short_id_uses;
   for (const Utterance& utterance : utterances) {
     if (utterance.id.empty()) {
-      require_audio(utterance);
-      ++short_id_uses[id_from(utterance.audio.stem(), utterance)];
+      ++short_id_uses[id_from(input_of(utterance).stem(), utterance)];
     } else {
       ids.add(utterance.id, utterance.origin);
     }
@@ -135,9 +144,9 @@ void settle_ids(std::vector<Utterance>& utterances) {
     if (!utterance.id.empty()) {
       continue;
     }
-    const std::string short_id = id_from(utterance.audio.stem(), utterance);
+    const std::string short_id = id_from(input_of(utterance).stem(), utterance);
     const std::string base =
-        short_id_uses[short_id] == 1 ? short_id : id_from(utterance.audio, utterance);
+        short_id_uses[short_id] == 1 ? short_id : id_from(input_of(utterance), utterance);
     do {
       const int copy = ++copies[base];
       utterance.id = copy == 1 ? base : message(base, '#', copy);
@@ -151,8 +160,7 @@ void settle_ids(std::vector<Utterance>& utterances) {
 class UtteranceList {
  public:
   void add(Utterance utterance, const fs::path& folder) {
-    require_audio(utterance);
-    paths_.push_back(folder / utterance.audio);
+    paths_.push_back(folder / input_of(utterance));
     utterances_.push_back(std::move(utterance));
   }
 
@@ -169,7 +177,11 @@ class UtteranceList {
   std::vector<Utterance> finish() && {
     settle_ids(utterances_);
     for (std::size_t i = 0; i < utterances_.size(); ++i) {
-      utterances_[i].audio = std::move(paths_[i]);
+      if (utterances_[i].features.empty()) {
+        utterances_[i].audio = std::move(paths_[i]);
+      } else {
+        utterances_[i].features = fs::absolute(paths_[i]);
+      }
     }
     return std::move(utterances_);
   }
@@ -226,7 +238,12 @@ void require_transcripts(const std::vector<Utterance>& utterances) {
 void write_manifest(const fs::path& path, const std::vector<Utterance>& utterances) {
   std::string lines;
   for (const Utterance& utterance : utterances) {
-    lines += to_row(utterance).dump() + '\n';
+    try {
+      lines += to_row(utterance).dump() + '\n';
+    } catch (const Json::type_error&) {
+      throw InputError("a manifest cannot hold ", input_of(utterance).string(),
+                       ", as that name is not UTF-8");
+    }
   }
   write_file_atomically(path, lines);
 }

@@ -3,7 +3,8 @@
 //   {"audio_filepath": "wav/a.wav", "text": "one two", "offset": 0.5, "duration": 1.25,
 //    "id": "a", "speaker": "theo"}
 //
-// Only `audio_filepath` is required. It is absolute, or relative to the manifest. A null counts as
+// Only `audio_filepath` is required. It is absolute, or relative to the manifest. A row without it
+// may have `feature_filepath`, the location of a matrix in a Kaldi archive. A null counts as
 // absent, as does a duration of 0, and other keys are ignored.
 //
 // Ids are unique and hold no white space. The default id is the audio file's name without its
@@ -45,7 +46,7 @@ std::vector<Utterance> parse_manifest(const std::vector<Line>& lines);
 /// Throws InputError at the first utterance that has no text. An empty text is a transcript.
 void require_transcripts(const std::vector<Utterance>& utterances);
 
-/// Audio paths are written as they are, so each must be absolute or relative to the manifest.
+/// Paths are written as they are, so each must be absolute or relative to the manifest.
 void write_manifest(const std::filesystem::path& path, const std::vector<Utterance>& utterances);
 
 }  // namespace ocd

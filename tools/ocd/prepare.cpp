@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "host/common/error.hpp"
 #include "host/data/corpora/corpus.hpp"
 #include "ops/message.hpp"
 #include "tools/ocd/commands.hpp"
@@ -25,8 +26,10 @@ std::string footer() {
   return text + R"(
 A second run replaces what the first wrote in OUT, and touches no other file.
 
-Example:
-  ocd prepare fsdd free-spoken-digit-dataset data/digits)";
+Examples:
+  ocd prepare fsdd free-spoken-digit-dataset data/digits
+  ocd prepare librispeech LibriSpeech data/librispeech
+  ocd prepare wsj kaldi/egs/wsj/s5/data data/wsj --run-commands)";
 }
 
 void add_digit_string_options(CLI::App& command, DigitStringOptions& options) {
@@ -44,8 +47,35 @@ void add_digit_string_options(CLI::App& command, DigitStringOptions& options) {
       CLI::Range(1000, 192'000));
 }
 
-void prepare(const PrepareArguments& arguments) {
-  for (const Split& split : find_corpus(arguments.corpus).prepare(arguments.options)) {
+void add_corpus_flags(CLI::App& command, PrepareOptions& options) {
+  command
+      .add_flag("--skip-bad-audio", options.skip_bad_audio,
+                "Leave out missing or unreadable audio, and list it in OUT/skipped.txt")
+      ->group("For an4, librispeech, commonvoice, kaldi and wsj");
+  command.add_flag("--plain-text", options.plain_text, "Lower the case and remove punctuation")
+      ->group("For commonvoice");
+  command
+      .add_flag("--run-commands", options.run_commands,
+                "Run the shell commands in wav.scp, and save their audio in OUT")
+      ->group("For kaldi and wsj");
+  command.add_flag("--features", options.features, "Take feats.scp instead of the audio")
+      ->group("For kaldi and wsj");
+}
+
+/// A flag's group in the help names the corpora that take it.
+void refuse_flags_of_others(const CLI::App& command, const Corpus& corpus) {
+  for (const CLI::Option* option : command.parse_order()) {
+    const std::string& group = option->get_group();
+    if (group.starts_with("For ") && group.find(corpus.name) == std::string::npos) {
+      throw InputError(option->get_name(), " is f", group.substr(1), ", not for ", corpus.name);
+    }
+  }
+}
+
+void prepare(const CLI::App& command, const PrepareArguments& arguments) {
+  const Corpus& corpus = find_corpus(arguments.corpus);
+  refuse_flags_of_others(command, corpus);
+  for (const Split& split : corpus.prepare(arguments.options)) {
     std::cout << (arguments.options.out / split.manifest_name()).string() << ": " << summary(split)
               << '\n';
   }
@@ -56,6 +86,7 @@ void prepare(const PrepareArguments& arguments) {
 void add_prepare_command(CLI::App& app) {
   const auto arguments = std::make_shared<PrepareArguments>();
   PrepareOptions& options = arguments->options;
+  options.note = [](const std::string& text) { std::cerr << text << '\n'; };
   CLI::App* command =
       app.add_subcommand("prepare", "Turn a corpus into train.jsonl, valid.jsonl and test.jsonl");
   command->add_option("CORPUS", arguments->corpus, "One of the corpora below")
@@ -67,10 +98,11 @@ void add_prepare_command(CLI::App& app) {
   command->add_option("OUT", options.out, "Where to write the manifests and any new audio")
       ->required()
       ->type_name("FOLDER");
-  command->add_option("--seed", options.seed, "For the random choices")->capture_default_str();
+  command->add_option("--seed", options.seed, "For fsdd's random choices")->capture_default_str();
   add_digit_string_options(*command, options.strings);
+  add_corpus_flags(*command, options);
   command->footer(footer());
-  command->callback([arguments] { prepare(*arguments); });
+  command->callback([command, arguments] { prepare(*command, *arguments); });
 }
 
 }  // namespace ocd

@@ -6,7 +6,11 @@
 
 #include "host/common/counted.hpp"
 #include "host/common/error.hpp"
+#include "host/data/corpora/an4.hpp"
+#include "host/data/corpora/commonvoice.hpp"
 #include "host/data/corpora/fsdd.hpp"
+#include "host/data/corpora/kaldi.hpp"
+#include "host/data/corpora/librispeech.hpp"
 #include "host/data/text.hpp"
 
 namespace ocd {
@@ -18,6 +22,28 @@ constexpr std::array kCorpora{
            "    Takes 0-4 test, 5-7 validate, and the rest train.\n"
            "    SOURCE is its checkout or its recordings folder.",
            prepare_fsdd},
+    Corpus{"an4",
+           "CMU's Census corpus. 8 of the training speakers validate.\n"
+           "    SOURCE holds etc/ and wav/, with WAV, FLAC, SPHERE or raw audio.",
+           prepare_an4},
+    Corpus{
+        "librispeech",
+        "LibriSpeech or Mini LibriSpeech, whichever parts are there.\n"
+        "    The train parts train, dev-other or else dev-clean validates, and test-clean tests.\n"
+        "    SOURCE is LibriSpeech/, the folder above it, or one part.",
+        prepare_librispeech},
+    Corpus{"commonvoice",
+           "One language of Mozilla Common Voice.\n"
+           "    SOURCE holds clips/, and train.tsv, dev.tsv and test.tsv or else validated.tsv.",
+           prepare_commonvoice},
+    Corpus{"kaldi",
+           "Kaldi data directories: wav.scp or feats.scp, text, utt2spk and segments.\n"
+           "    SOURCE is one of them, or a folder of them such as a recipe's data/.",
+           prepare_kaldi},
+    Corpus{"wsj",
+           "The Wall Street Journal, as Kaldi's recipe prepares it, without marks like <NOISE>.\n"
+           "    SOURCE holds train_si284, test_dev93 and test_eval92.",
+           prepare_wsj},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,6 +26,12 @@ struct PrepareOptions {
   std::filesystem::path out;
   std::uint32_t seed = 1;
   DigitStringOptions strings;
+  bool skip_bad_audio = false;  ///< Leaves out and lists what would otherwise be an error.
+  bool plain_text = false;      ///< Common Voice: lower case, without punctuation.
+  bool run_commands = false;    ///< Kaldi: the commands of a wav.scp may be run.
+  bool features = false;        ///< Kaldi: takes feats.scp even where there is a wav.scp.
+  /// Hears of each choice that was made for the user.
+  std::function<void(const std::string& text)> note = [](const std::string&) {};
 };
 
 struct Split {

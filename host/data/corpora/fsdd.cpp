@@ -8,7 +8,6 @@
 #include <map>
 #include <random>
 #include <regex>
-#include <system_error>
 #include <utility>
 
 #include "host/common/error.hpp"
@@ -53,20 +52,12 @@ struct Clip {
 
 /// The clips of `source`, in an order that does not depend on the file system.
 std::vector<Clip> find_clips(const fs::path& source) {
-  std::error_code error;
-  const bool is_checkout = fs::is_directory(source / "recordings", error);
-  const fs::path folder = is_checkout ? source / "recordings" : source;
-  const fs::directory_iterator entries(folder, error);
-  if (error) {
-    throw InputError("cannot read the folder ", folder.string(), ": ", error.message());
-  }
-
+  const fs::path folder = is_folder(source / "recordings") ? source / "recordings" : source;
   const std::regex pattern(R"((\d)_(.+)_(\d{1,9}))");
   std::vector<Clip> clips;
-  for (const fs::path& path : entries) {
+  for (const fs::path& path : list_folder(folder)) {
     const std::string stem = path.stem().string();
-    // Archives made on macOS hold a hidden twin of each file.
-    if (lowercase_extension(path) != ".wav" || stem.starts_with('.')) {
+    if (lowercase_extension(path) != ".wav") {
       continue;
     }
     std::smatch parts;
@@ -80,7 +71,6 @@ std::vector<Clip> find_clips(const fs::path& source) {
   if (clips.empty()) {
     throw InputError(folder.string(), " holds no clips named {digit}_{speaker}_{take}.wav");
   }
-  std::ranges::sort(clips, {}, &Clip::path);
   return clips;
 }
 
