@@ -1,2 +1,4 @@
 target_sources(data_tests PRIVATE
-  fsdd_test.cpp)
+  corpora_test.cpp
+  fsdd_test.cpp
+  kaldi_test.cpp)

@@ -73,6 +73,31 @@ TEST_F(Audio, TruncatedFlacIsRefused) {
   const std::string bytes = read_file(write_sound("a.flac", tone(313, 8000, 40000), 8000, format));
   const auto half = write("half.flac", bytes.substr(0, bytes.size() / 2));
   EXPECT_THAT([&] { read_audio(half, 8000); }, is_refused_with("half.flac"));
+  EXPECT_THAT([&] { read_audio_duration(half); }, is_refused_with("half.flac", "cut short"));
+}
+
+TEST_F(Audio, FlacThatDoesNotStateItsLengthIsMeasured) {
+  const int format = SF_FORMAT_FLAC | SF_FORMAT_PCM_16;
+  std::string bytes = read_file(write_sound("a.flac", tone(313, 8000, 12000), 8000, format));
+  bytes.replace(22, 4, 4, '\0');
+  EXPECT_EQ(read_audio_duration(write("piped.flac", bytes)), 1.5);
+}
+
+TEST_F(Audio, RawFileIsReadInEitherByteOrder) {
+  const std::vector<float> signal = tone(440, 16000, 4000);
+  for (const int order : {SF_ENDIAN_BIG, SF_ENDIAN_LITTLE}) {
+    const auto file = write_sound("a.raw", signal, 16000, SF_FORMAT_RAW | SF_FORMAT_PCM_16 | order);
+    EXPECT_EQ(read_audio(file, 16000), signal);
+  }
+}
+
+TEST_F(Audio, ShortenedSphereIsRefusedWithTheCure) {
+  std::string bytes =
+      "NIST_1A\n   1024\nchannel_count -i 1\nsample_rate -i 16000\nsample_n_bytes -i 2\n"
+      "sample_byte_format -s2 01\nsample_coding -s26 pcm,embedded-shorten-v2.00\nend_head\n";
+  bytes.resize(2048, ' ');
+  EXPECT_THAT([&] { read_audio(write("a.wv1", bytes), 16000); },
+              is_refused_with("a.wv1", "sph2pipe", "--run-commands"));
 }
 
 TEST_F(Audio, WritingKeepsPcm16ExactlyAndClips) {

@@ -38,6 +38,16 @@ TEST_F(Manifest, ReadsEveryKey) {
   EXPECT_THAT(utterances[1].origin, EndsWith("m.jsonl:3"));
 }
 
+TEST_F(Manifest, FeaturesStandInForMissingAudio) {
+  const auto utterances = read_manifest(write("data/m.jsonl", R"(
+      {"feature_filepath": "a.ark:17[0:9]"}
+      {"feature_filepath": "b.pt", "audio_filepath": "b.wav"})"));
+  EXPECT_EQ(utterances.at(0).features, path("data/a.ark:17[0:9]"));
+  EXPECT_EQ(utterances.at(0).audio, "");
+  EXPECT_EQ(utterances.at(1).features, "");
+  EXPECT_EQ(utterances.at(1).audio, path("data/b.wav"));
+}
+
 TEST_F(Manifest, DefaultIdsAreUnique) {
   const auto file = write("m.jsonl", R"(
       {"audio_filepath": "wav/my talk.wav"}
