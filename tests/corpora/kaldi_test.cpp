@@ -180,6 +180,16 @@ TEST_F(Kaldi, CommandsRunOnlyWithTheFlagAndOnce) {
               is_refused_with("dev/wav.scp:1", "exited with 3"));
 }
 
+TEST_F(Kaldi, SavedAudioIsNotRemovedWhileTheCorpusNeedsIt) {
+  write_clip("s5/audio/a.wav");
+  write_directory("d", 1, "A", "cat audio/a.wav |");
+  prepare_one({.run_commands = true});
+  const fs::path saved = rows("all").at(0).audio;
+  write_directory("d", 1, "A", saved);
+  EXPECT_THAT([&] { prepare_one(); }, is_refused_with("000000.wav", "would remove"));
+  EXPECT_TRUE(fs::exists(saved));
+}
+
 TEST_F(Kaldi, FeaturesAreTakenWhenAskedOrWhenThereIsNoAudio) {
   write_directory("d");
   write("s5/mfcc/a.ark", "u0 [ 1 2\n3 4\n5 6 ]\n");

@@ -1,6 +1,7 @@
 #include "host/data/corpora/output_folder.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <string>
 #include <system_error>
@@ -37,6 +38,24 @@ std::set<fs::path> read_record(const fs::path& record) {
   return files;
 }
 
+void refuse_to_remove(const std::vector<fs::path>& inputs, const fs::path& folder,
+                      const std::set<fs::path>& previous) {
+  std::multimap<fs::path, fs::path> by_name;
+  for (const fs::path& file : previous) {
+    by_name.emplace(file.filename(), folder / file);
+  }
+  for (const fs::path& input : inputs) {
+    std::error_code ignored;
+    for (auto [file, end] = by_name.equal_range(input.filename()); file != end; ++file) {
+      if (fs::equivalent(input, file->second, ignored)) {
+        throw InputError(
+            "the corpus needs ", input.string(),
+            ", which a second run in its folder would remove; choose another output folder");
+      }
+    }
+  }
+}
+
 void create_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
@@ -47,8 +66,10 @@ void create_folder(const fs::path& folder) {
 
 }  // namespace
 
-void claim_output_files(const fs::path& folder, const std::vector<fs::path>& files) {
+void claim_output_files(const fs::path& folder, const std::vector<fs::path>& files,
+                        const std::vector<fs::path>& inputs) {
   const std::set<fs::path> previous = read_record(folder / kRecordName);
+  refuse_to_remove(inputs, folder, previous);
   std::set<fs::path> folders{folder};
   std::string record;
   for (const fs::path& file : files) {

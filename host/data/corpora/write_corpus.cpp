@@ -129,6 +129,25 @@ std::string check_audio(std::vector<Split>& splits, const PrepareOptions& option
   return join_words(faults.lines(), "\n") + '\n';
 }
 
+void claim_files(const std::vector<Split>& splits, const std::vector<AudioCommand>& commands,
+                 const PrepareOptions& options) {
+  std::vector<fs::path> files(commands.size());
+  std::ranges::transform(commands, files.begin(), &AudioCommand::output);
+  std::vector<fs::path> inputs;
+  for (const Split& split : splits) {
+    files.emplace_back(split.manifest_name());
+    for (const Utterance& utterance : split.utterances) {
+      if (utterance.audio.is_absolute()) {
+        inputs.push_back(utterance.audio);
+      }
+    }
+  }
+  if (options.skip_bad_audio) {
+    files.emplace_back(kSkippedName);
+  }
+  claim_output_files(options.out, files, inputs);
+}
+
 void run_commands(const std::vector<AudioCommand>& commands, const PrepareOptions& options) {
   options.note("running " + counted(std::ssize(commands), "command"));
   run_jobs(commands.size(), [&](std::size_t i) {
@@ -142,23 +161,15 @@ void run_commands(const std::vector<AudioCommand>& commands, const PrepareOption
 std::vector<Split> write_corpus(std::vector<Split> splits, const PrepareOptions& options,
                                 const std::vector<AudioCommand>& commands) {
   complete_splits(splits, options);
-  std::vector<fs::path> files(commands.size());
-  std::ranges::transform(commands, files.begin(), &AudioCommand::output);
-  for (const Split& split : splits) {
-    files.emplace_back(split.manifest_name());
-  }
-  if (options.skip_bad_audio) {
-    files.emplace_back(kSkippedName);
-  }
 
   // Claiming removes the last run's files, so it waits as long as it can.
   if (!commands.empty()) {
-    claim_output_files(options.out, files);
+    claim_files(splits, commands, options);
     run_commands(commands, options);
   }
   const std::string skipped = check_audio(splits, options);
   if (commands.empty()) {
-    claim_output_files(options.out, files);
+    claim_files(splits, commands, options);
   }
 
   for (const Split& split : splits) {
