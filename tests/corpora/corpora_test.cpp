@@ -181,6 +181,8 @@ TEST_F(CommonVoice, BadRowIsNamed) {
            {header + "s\ta.mp3\n", "tsv:2: the row has no \"sentence\""},
            {header + "s\ta.mp3\tOne\ttwo\n", "tsv:2: the row has 4 fields"},
            {header + "s\ta.mp3\tOne\ns\ta\tTwo\n", "tsv:3: the id \"a\" was already used"},
+           {"client_id\tpath\tsentence\tsegment\ns\ta.mp3\tOne\ttwo\t\ns\tb.mp3\tOne\t\n",
+            "tsv:2: the row has 4 tabs"},
            {header, "no utterances"}}) {
     write("cv/train.tsv", text);
     EXPECT_THAT([&] { prepare("commonvoice", "cv"); }, is_refused_with(cause));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -85,6 +86,24 @@ class Columns {
   std::vector<std::string_view> names_;
 };
 
+/// A tab inside a sentence would cut it short, and where the last column is empty, only the count
+/// of tabs shows it. Extra tabs that every row has are padding.
+void refuse_stray_tabs(const std::vector<Line>& lines) {
+  const auto tabs = [](const Line& line) { return std::ranges::count(line.text, '\t'); };
+  const std::span rows(lines.begin() + 1, lines.end());
+  if (rows.empty()) {
+    return;
+  }
+  const auto allowed =
+      std::max(tabs(lines.front()), tabs(*std::ranges::min_element(rows, {}, tabs)));
+  for (const Line& row : rows) {
+    if (tabs(row) > allowed) {
+      throw InputError(row.origin, ": the row has ", counted(tabs(row), "tab"), " where ", allowed,
+                       " were expected; is there one inside the sentence?");
+    }
+  }
+}
+
 Utterance parse_row(const Line& line, const Columns& columns, const fs::path& clips, bool plain) {
   const std::vector<std::string_view> fields = split_fields(line.text);
   fs::path clip = columns.field(fields, "path");
@@ -106,6 +125,7 @@ std::vector<Utterance> read_tsv(const fs::path& path, const PrepareOptions& opti
     return {};
   }
   const Columns columns(lines.front());
+  refuse_stray_tabs(lines);
   const fs::path clips = path.parent_path() / "clips";
   std::vector<Utterance> utterances(lines.size() - 1);
   run_jobs(utterances.size(), [&](std::size_t i) {
