@@ -179,7 +179,7 @@ template <class Plan, class Parameters>
 std::optional<ChosenPlan<Plan>> choose_plan(const Context& context, void (*kernel)(Parameters),
                                             const ops::DecoderLoop& loop) {
   if (!context.limits().clusters || loop.states.data.type() != RealType::bf16 ||
-      loop.memory.filter.shape[0] > kMaxTaps) {
+      loop.memory.filter.shape[0] > kMaxTaps || loop.memory.copies > 1) {
     return std::nullopt;
   }
   std::optional<ChosenPlan<Plan>> best;

@@ -21,21 +21,30 @@ if(OCD_WITH_CUDA)
 endif()
 
 add_library(ocd STATIC
+  learners/beam_search.cpp
   learners/learner.cpp
+  learners/lesson.cpp
   learners/roll_in.cpp
+  learners/trajectory_store.cpp
+  models/ctc_head.cpp
   models/decoder.cpp
   models/encoder.cpp
+  models/front_end.cpp
   models/parameters.cpp
+  models/projection.cpp
   models/recogniser.cpp
   tasks/oracle_table.cpp
   tasks/transcription.cpp
   training/batch.cpp
+  training/comparison.cpp
+  training/first_model.cpp
   training/model.cpp
   training/optimizer.cpp
   training/progress.cpp
   training/recipe.cpp
   training/recipe_keys.cpp
   training/run_folder.cpp
+  training/speech_set.cpp
   training/tensor_file.cpp
   training/trainer.cpp
   training/transcriber.cpp

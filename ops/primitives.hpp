@@ -49,11 +49,26 @@ View<T, Rank> slice(const View<T, Rank>& view, int axis, Range range) {
   return view.slice(axis, range.first, range.count);
 }
 
+/// Every `period`-th entry of the first axis, from `first`.
+template <class T, int Rank>
+View<T, Rank> every(const View<T, Rank>& view, Index period, Index first = 0) {
+  View<T, Rank> some = view.slice(0, first, 0);
+  some.shape[0] = view.shape[0] / period;
+  some.strides[0] *= period;
+  return some;
+}
+
 /// [T, B, W] as [T * B, W]. The first two axes must be dense in each other.
 template <class T>
 View<T, 2> flatten(const View<T, 3>& view) {
   const Index stride = view.shape[1] == 1 ? view.strides[0] : view.strides[1];
   return {view.data, {view.shape[0] * view.shape[1], view.shape[2]}, {stride, 1}};
+}
+
+/// A dense array as a matrix of `width` columns.
+template <class T, int Rank>
+View<T, 2> as_rows(const View<T, Rank>& dense, Index width) {
+  return {dense.data, {dense.size() / width, width}};
 }
 
 template <class T, int Rank>
@@ -64,6 +79,13 @@ Bytes bytes_of(const View<T, Rank>& dense) {
   } else {
     return {dense.data, dense.size() * sizeof(T)};
   }
+}
+
+/// The log of the sum of exp(f(i)), of which at least one is positive.
+template <class Team, class F>
+OCD_HOST_DEVICE float log_sum_exp(Team team, Index count, const F& f) {
+  const float highest = team.max(count, f);
+  return highest + logf(team.sum(count, [&](int i) { return exp(f(i) - highest); }));
 }
 
 /// A matrix, or a batch of them, in which one of the last two axes is dense.

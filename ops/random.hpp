@@ -43,7 +43,37 @@ OCD_HOST_DEVICE float to_gumbel(std::uint32_t bits) {
   return -logf(-logf(to_uniform(bits)));
 }
 
-enum class Purpose : std::uint8_t { weights, order, augment, dropout, sample, expert };
+struct Normals {
+  float values[4];
+};
+
+/// Standard normal draws, by the Box-Muller transform.
+OCD_HOST_DEVICE Normals to_normals(const RandomBits& bits) {
+  Normals normals{};
+  for (int k = 0; k < 4; k += 2) {
+    const float radius = sqrtf(-2 * logf(to_uniform(bits.words[k])));
+    const float angle = 6.28318531F * (to_uniform(bits.words[k + 1]) - 0.5F);
+#ifdef __CUDA_ARCH__
+    __sincosf(angle, &normals.values[k + 1], &normals.values[k]);
+#else
+    ::sincosf(angle, &normals.values[k + 1], &normals.values[k]);
+#endif
+    normals.values[k] *= radius;
+    normals.values[k + 1] *= radius;
+  }
+  return normals;
+}
+
+enum class Purpose : std::uint8_t {
+  weights,
+  order,
+  augment,
+  dropout,
+  sample,
+  expert,
+  replay,
+  weight_noise
+};
 
 /// The draws for one purpose and layer, in one update, of one example.
 struct Random {

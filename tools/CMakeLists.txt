@@ -1,6 +1,7 @@
 find_package(CLI11 2 REQUIRED)
 
 add_executable(ocd_command
+  ocd/compare.cpp
   ocd/decode.cpp
   ocd/main.cpp
   ocd/oracle.cpp

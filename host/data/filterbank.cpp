@@ -79,8 +79,14 @@ void fold_frame(const float* frame, std::int64_t window, float* sums, float* dif
   }
 }
 
+constexpr double kMelScale = 1127;
+
 double mel(double hertz) {
-  return 1127 * std::log1p(hertz / 700);
+  return kMelScale * std::log1p(hertz / 700);
+}
+
+double mel_spacing(const FeatureOptions& options) {
+  return (mel(options.sample_rate / 2.0) - mel(kLowestFrequency)) / (options.mel_bins + 1);
 }
 
 std::vector<float> mel_filters(std::int64_t frequencies, const FeatureOptions& options) {
@@ -91,7 +97,7 @@ std::vector<float> mel_filters(std::int64_t frequencies, const FeatureOptions& o
   }
   const double nyquist = options.sample_rate / 2.0;
   const double hertz_step = nyquist / static_cast<double>(frequencies);
-  const double mel_step = (mel(nyquist) - mel(kLowestFrequency)) / (bins + 1);
+  const double mel_step = mel_spacing(options);
 
   std::vector<float> filters(frequencies * bins);
   for (int bin = 0; bin < bins; ++bin) {
@@ -127,6 +133,11 @@ std::unique_ptr<float[]> scratch(std::int64_t size) {
 }
 
 }  // namespace
+
+MelCentres mel_centres(const FeatureOptions& options) {
+  const double step = mel_spacing(options);
+  return {(mel(kLowestFrequency) + step) / kMelScale, step / kMelScale};
+}
 
 Filterbank::Filterbank(const FeatureOptions& options)
     : window_(samples_in("window_ms", options.window_ms, options.sample_rate, 3)),

@@ -19,6 +19,14 @@ struct FeatureOptions {
   double hop_ms = 10;
 };
 
+/// Bin i is centred on the frequency f for which ln(1 + f / 700 Hz) = first + i * step.
+struct MelCentres {
+  double first;
+  double step;
+};
+
+MelCentres mel_centres(const FeatureOptions& options);
+
 class Filterbank {
  public:
   /// Throws InputError if the options are out of range or leave a mel filter empty.

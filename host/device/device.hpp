@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -58,6 +59,13 @@ class Device {
   void upload(void* to, const void* from, std::size_t bytes);
   void download(void* to, const void* from, std::size_t bytes);
   void synchronize();
+
+  template <class T>
+  Buffer copy_of(std::span<const T> values) {
+    Buffer buffer = allocate(values.size_bytes());
+    upload(buffer.data(), values.data(), values.size_bytes());
+    return buffer;
+  }
 
   template <class T, int Rank>
   std::vector<std::remove_const_t<T>> download(const View<T, Rank>& dense) {

@@ -8,14 +8,14 @@ ops::Trajectory take_trajectory(ops::Arena& arena, Index capacity, Index batch) 
 }
 
 Index roll_in(Device& device, Policy& policy, const ops::Chooser& chooser,
-              View<const std::int32_t, 1> caps, Task* expert) {
+              View<const std::int32_t, 1> caps, Task* oracle, ops::Expert expert) {
   const ops::Trajectory& trajectory = chooser.trajectory;
   const Index batch = caps.shape[0];
   static_assert(ops::kEndToken == 0);
   device.clear(ops::bytes_of(trajectory.actions));
   device.for_each_row(batch, ops::StartTrajectory{trajectory, caps});
   policy.start();
-  if (expert == nullptr && policy.take_all_steps(chooser)) {
+  if (oracle == nullptr && policy.take_all_steps(chooser)) {
     return trajectory.capacity();
   }
 
@@ -24,8 +24,8 @@ Index roll_in(Device& device, Policy& policy, const ops::Chooser& chooser,
     for (ops::DecoderStep at{trajectory.steps, 0, rows};
          at.number < device.longest(steps, trajectory.capacity()); ++at.number) {
       const View<const Real, 2> scores = policy.step(trajectory, at);
-      const TargetSets optimal = expert != nullptr ? expert->expert(trajectory, at) : TargetSets{};
-      device.for_each_row(rows.count, ops::ChooseActions{chooser, at, scores, optimal});
+      const TargetSets optimal = oracle != nullptr ? oracle->expert(trajectory, at) : TargetSets{};
+      device.for_each_row(rows.count, ops::ChooseActions{chooser, at, scores, optimal, expert});
     }
   });
   return device.longest(trajectory.steps, trajectory.capacity());

@@ -11,9 +11,10 @@ namespace ocd {
 ops::Trajectory take_trajectory(ops::Arena& arena, Index capacity, Index batch);
 
 /// Fills `chooser.trajectory`. A row stops at its end token, or after `caps` steps, which is at
-/// least 1 and at most the capacity. With an `expert`, each step is the expert's with the update's
+/// least 1 and at most the capacity. With an `oracle`, each step is the expert's with the update's
 /// chance beta. Returns a bound on the steps taken.
 Index roll_in(Device& device, Policy& policy, const ops::Chooser& chooser,
-              View<const std::int32_t, 1> caps, Task* expert = nullptr);
+              View<const std::int32_t, 1> caps, Task* oracle = nullptr,
+              ops::Expert expert = ops::Expert::any);
 
 }  // namespace ocd

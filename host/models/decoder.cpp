@@ -1,5 +1,6 @@
 #include "host/models/decoder.hpp"
 
+#include "ops/model/beam.hpp"
 #include "ops/model/decoder_cell.hpp"
 
 namespace ocd {
@@ -41,16 +42,18 @@ Decoder::Decoder(ParameterTable& table, const DecoderOptions& options, Index val
 }
 
 Decoder::Pass::Pass(ops::Arena& arena, const Decoder& decoder, const PassContext& context,
-                    View<const Real, 3> values, View<const std::int32_t, 1> lengths, Index capacity)
+                    View<const Real, 3> values, View<const std::int32_t, 1> lengths,
+                    const DecoderRows& rows)
     : decoder_(decoder), context_(context) {
   const RealType type = context.device.real_type();
-  const Index batch = values.shape[0];
+  const Index batch = values.shape[0] * rows.copies;
   const Index frames = values.shape[1];
   const auto [gates, state] = decoder.recurrent_.shape;
   const auto [width, hidden] = decoder.query_.shape;
   const Index vocabulary = decoder.output_.shape[0];
-  const Index kept = context.trains ? capacity : 1;
-  keys_ = arena.take(type, {batch, frames, width});
+  loop_.keeps_history = context.trains || rows.keeps_history;
+  const Index kept = loop_.keeps_history ? rows.capacity : 1;
+  keys_ = arena.take(type, {values.shape[0], frames, width});
   loop_.table = arena.take<float>({vocabulary, gates});
   products_ = arena.take<float>({batch, gates});
   energies_ = arena.take<float>({batch, frames, width});
@@ -61,30 +64,30 @@ Decoder::Pass::Pass(ops::Arena& arena, const Decoder& decoder, const PassContext
   loop_.queries = arena.take<float>({kept, batch, width});
   loop_.scores = arena.take(type, {kept, batch, vocabulary});
   const float* const master = context.weights.master();
-  loop_.memory = {keys_, values, lengths, decoder.scorer_.in(master).data,
-                  decoder.filter_.in(master)};
+  loop_.memory = {
+      keys_,      values, lengths, decoder.scorer_.in(master).data, decoder.filter_.in(master),
+      rows.copies};
   loop_.recurrent = matrix(decoder.recurrent_);
   loop_.query = matrix(decoder.query_);
   loop_.output = matrix(decoder.output_);
   loop_.bias = decoder.bias_.in(master).data;
-  loop_.keeps_history = context.trains;
   if (context.trains) {
-    take_backward_memory(arena, capacity);
+    take_backward_memory(arena, rows.capacity);
   }
 }
 
 void Decoder::Pass::take_backward_memory(ops::Arena& arena, Index capacity) {
   const RealType type = context_.device.real_type();
-  const auto [batch, frames, width] = keys_.shape;
+  const auto [batch, frames, width] = energies_.shape;
   const auto [gates, embedding] = decoder_.input_.shape;
   const Index taps = decoder_.filter_.shape[0];
-  d_.keys = arena.take<float>(keys_.shape);
+  d_.keys = arena.take<float>(energies_.shape);
   const Index rows = type == RealType::bf16 && taps <= ops::kMaxFusedTaps ? batch * frames : batch;
   d_.scorer = arena.take<float>({rows, width});
   d_.filter = arena.take<float>({rows, taps * width});
   d_.scratch = arena.take<float>({capacity, batch, frames});
   d_carries_ = arena.take<float>({batch, loop_.carries.shape[2]});
-  d_energies_ = arena.take<float>(keys_.shape);
+  d_energies_ = arena.take<float>(energies_.shape);
   d_.states = arena.take<float>({capacity, batch, loop_.states.shape[2]});
   d_.gates = arena.take(type, loop_.saved.shape);
   d_.queries = arena.take(type, loop_.queries.shape);
@@ -134,6 +137,17 @@ View<const Real, 2> Decoder::Pass::step(const ops::Trajectory& trajectory,
   return scores;
 }
 
+void Decoder::Pass::gather(View<const std::int32_t, 1> sources, const ops::DecoderStep& at) {
+  for (const View<Real, 3>& history :
+       {loop_.states, View<Real, 3>(loop_.carries), View<Real, 3>(loop_.weights)}) {
+    // The entry that this step will overwrite is free to shuffle through.
+    const View<Real, 2> state = of_step(history, at.number);
+    const View<Real, 2> spare = of_step(history, at.number + 1);
+    context_.device.for_each_row(at.rows.count, ops::GatherRows{at, sources, state, spare});
+    context_.device.for_each_row(at.rows.count, ops::GatherRows{at, {}, spare, state});
+  }
+}
+
 bool Decoder::Pass::take_all_steps(const ops::Chooser& chooser) {
   return !decoder_.general_only_ && context_.device.fused_decoder_forward(loop_, chooser);
 }
@@ -157,7 +171,7 @@ void Decoder::Pass::step_backward(const ops::DecoderStep& at, const ops::Attenti
 
 void Decoder::Pass::general_backward_loop(const ops::Trajectory& trajectory, Index steps) {
   Device& device = context_.device;
-  const auto [batch, frames, width] = keys_.shape;
+  const auto [batch, frames, width] = energies_.shape;
   const ops::AttentionGradients sums{d_.keys,
                                      d_.scorer.slice(0, 0, batch),
                                      {d_.filter.data, {batch, decoder_.filter_.shape[0], width}},
@@ -174,8 +188,8 @@ void Decoder::Pass::general_backward_loop(const ops::Trajectory& trajectory, Ind
   });
 }
 
-View<const float, 3> Decoder::Pass::backward(const ops::Trajectory& trajectory, Index steps,
-                                             float* gradient) {
+View<float, 3> Decoder::Pass::backward(const ops::Trajectory& trajectory, Index steps,
+                                       float* gradient) {
   Device& device = context_.device;
   const View<Real, 2> d_scores = steps_of(loop_.scores, 0, steps);
   device.gemm(
@@ -187,7 +201,7 @@ View<const float, 3> Decoder::Pass::backward(const ops::Trajectory& trajectory, 
     general_backward_loop(trajectory, steps);
   }
   cell_gradients(trajectory, steps, gradient);
-  attention_gradients(steps, fused ? d_.scorer.shape[0] : keys_.shape[0], gradient);
+  attention_gradients(steps, fused ? d_.scorer.shape[0] : energies_.shape[0], gradient);
   return d_values_;
 }
 
@@ -220,9 +234,15 @@ void Decoder::Pass::attention_gradients(Index steps, Index summed_rows, float* g
                    partials_);
 
   // For each sequence, the values' gradient is weights' * d_contexts, summed over its steps.
-  device.gemm({d_values_, loop_.weights.slice(0, 1, steps).transposed().transposed(1, 2),
-               context_of(d_.states.slice(0, 0, steps)).transposed()});
-  ops::copy_rows(device, {d_.keys, d_keys_});
+  const int copies = loop_.memory.copies;
+  for (int copy = 0; copy < copies; ++copy) {
+    const auto of_copy = [&](const View<float, 3>& history) {
+      return ops::every(history.transposed(), copies, copy);
+    };
+    device.gemm({d_values_, of_copy(loop_.weights.slice(0, 1, steps)).transposed(1, 2),
+                 of_copy(context_of(d_.states.slice(0, 0, steps))), copy > 0});
+  }
+  device.for_each_row(d_keys_.shape[0] * d_keys_.shape[1], ops::SumCopies{d_.keys, d_keys_});
   device.gemm({flatten(d_values_), flatten(d_keys_), matrix(decoder_.key_), true});
   device.gemm(
       {decoder_.key_.in(gradient), flatten(d_keys_).transposed(), flatten(loop_.memory.values)});

@@ -23,6 +23,13 @@ struct DecoderOptions {
   int location_taps = 15;
 };
 
+/// The rows that a pass decodes.
+struct DecoderRows {
+  Index capacity = 0;          ///< The most steps that any will take.
+  int copies = 1;              ///< Neighbouring rows that share each example's encoding.
+  bool keeps_history = false;  ///< As a pass that trains does in any case.
+};
+
 class Decoder {
  public:
   class Pass;
@@ -49,14 +56,19 @@ class Decoder::Pass {
  public:
   /// `values` is [B, T, value width], with 0 in the padding.
   Pass(ops::Arena& arena, const Decoder& decoder, const PassContext& context,
-       View<const Real, 3> values, View<const std::int32_t, 1> lengths, Index capacity);
+       View<const Real, 3> values, View<const std::int32_t, 1> lengths, const DecoderRows& rows);
 
-  /// These five are those of Policy. `backward` also returns the gradient of the values.
+  /// These six are those of Policy. `backward` also returns the gradient of the values.
   void start();
   View<const Real, 2> step(const ops::Trajectory& trajectory, const ops::DecoderStep& at);
+  void gather(View<const std::int32_t, 1> sources, const ops::DecoderStep& at);
   bool take_all_steps(const ops::Chooser& chooser);
   View<Real, 3> scores() const { return loop_.scores; }
-  View<const float, 3> backward(const ops::Trajectory& trajectory, Index steps, float* gradient);
+  View<float, 3> backward(const ops::Trajectory& trajectory, Index steps, float* gradient);
+
+  View<const float, 3> attention_weights() const {
+    return loop_.weights.slice(0, 1, loop_.scores.shape[0]);
+  }
 
  private:
   /// A step's entry in an array of activations.

@@ -14,12 +14,23 @@ constexpr Index kAlignment = 64;
 
 }  // namespace
 
-Index ParameterTable::add_entry(const std::string& name, std::span<const Index> shape,
-                                float range) {
-  const Index size = std::reduce(shape.begin(), shape.end(), Index{1}, std::multiplies{});
-  entries_.push_back({name, {shape.begin(), shape.end()}, size_, size, range});
-  size_ += ops::round_up(size, kAlignment);
-  return entries_.back().offset;
+Index ParameterTable::add_entry(Entry entry) {
+  const Index alignment = entry.role == ops::Role::tracked ? ops::kAdamChunk : kAlignment;
+  entry.offset = ops::round_up(size_, alignment);
+  entry.size = std::reduce(entry.shape.begin(), entry.shape.end(), Index{1}, std::multiplies{});
+  size_ = entry.offset + ops::round_up(entry.size, alignment);
+  return entries_.emplace_back(std::move(entry)).offset;
+}
+
+std::vector<ops::Role> ParameterTable::roles() const {
+  std::vector<ops::Role> roles(ops::ceil_div(size_, ops::kAdamChunk), ops::Role::learned);
+  for (const Entry& entry : entries_) {
+    if (entry.role == ops::Role::tracked) {
+      std::fill_n(roles.begin() + entry.offset / ops::kAdamChunk,
+                  ops::ceil_div(entry.size, ops::kAdamChunk), entry.role);
+    }
+  }
+  return roles;
 }
 
 std::vector<float> ParameterTable::initial_values(std::uint32_t seed) const {
@@ -56,6 +67,11 @@ void Weights::assign(std::span<const float> values) {
     const Index shape[] = {size_ / kAlignment, 1, kAlignment};
     ops::copy_rows(device_, {{master(), shape}, {working_, shape}});
   }
+}
+
+void Weights::assign_with_noise(const Weights& clean, const ops::Update* update) {
+  device_.for_each_row(ops::ceil_div(size_, ops::kAdamChunk),
+                       ops::AddWeightNoise{update, {clean.master(), {size_}}, master(), working_});
 }
 
 std::vector<float> Weights::download() const {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "host/device/device.hpp"
+#include "ops/model/adam.hpp"
 
 namespace ocd {
 
@@ -31,14 +32,19 @@ class ParameterTable {
     Index offset;
     Index size;
     float range;
+    ops::Role role;
   };
 
   /// The parameter starts uniform within plus or minus `range`.
   template <int Rank>
   Parameter<Rank> add(const std::string& name, const Index (&shape)[Rank], float range) {
-    Parameter<Rank> parameter{add_entry(name, shape, range)};
-    std::ranges::copy(shape, parameter.shape);
-    return parameter;
+    return place(name, shape, range, ops::Role::learned);
+  }
+
+  /// A running statistic, which starts at 0. Its layer writes each batch's value as its gradient.
+  template <int Rank>
+  Parameter<Rank> track(const std::string& name, const Index (&shape)[Rank]) {
+    return place(name, shape, 0, ops::Role::tracked);
   }
 
   const std::vector<Entry>& entries() const { return entries_; }
@@ -48,8 +54,20 @@ class ParameterTable {
 
   std::vector<float> initial_values(std::uint32_t seed) const;
 
+  /// One for each of the optimiser's chunks. A tracked entry has its chunks to itself.
+  std::vector<ops::Role> roles() const;
+
  private:
-  Index add_entry(const std::string& name, std::span<const Index> shape, float range);
+  template <int Rank>
+  Parameter<Rank> place(const std::string& name, const Index (&shape)[Rank], float range,
+                        ops::Role role) {
+    Parameter<Rank> parameter{add_entry({name, {shape, shape + Rank}, 0, 0, range, role})};
+    std::ranges::copy(shape, parameter.shape);
+    return parameter;
+  }
+
+  /// Fills in its size and its offset, and returns that.
+  Index add_entry(Entry entry);
 
   std::vector<Entry> entries_;
   Index size_ = 0;
@@ -64,6 +82,8 @@ class Weights {
   Weights(Device& device, std::span<const float> values);
 
   void assign(std::span<const float> values);
+  /// Takes another's values, with the noise that `update`, on the device, asks for.
+  void assign_with_noise(const Weights& clean, const ops::Update* update);
   std::vector<float> download() const;
 
   Index size() const { return size_; }

@@ -13,7 +13,7 @@ namespace ocd {
 struct PassContext {
   Device& device;
   const Weights& weights;
-  bool trains;       ///< Whether a backward pass will follow.
+  bool trains;       ///< Whether a backward pass will follow. Batch norm then uses the batch.
   ops::Noise noise;  ///< Empty for no dropout and no augmentation.
 };
 

@@ -23,6 +23,10 @@ class Policy {
   virtual View<const Real, 2> step(const ops::Trajectory& trajectory,
                                    const ops::DecoderStep& at) = 0;
 
+  /// Before step `at` of a pass that does not train, gives each of its active rows the state of row
+  /// `sources[row]`, which lies in the same range and belongs to the same example.
+  virtual void gather(View<const std::int32_t, 1> sources, const ops::DecoderStep& at) = 0;
+
   /// Takes all the steps at once, if the model has a fused way that fits. Says whether it did.
   virtual bool take_all_steps(const ops::Chooser& /*chooser*/) { return false; }
 

@@ -2,7 +2,7 @@
 
 #include <ocd/loss.hpp>
 
-#include "ops/model/trajectory.hpp"
+#include "ops/model/targets.hpp"
 
 namespace ocd {
 
@@ -22,6 +22,14 @@ class Task {
 
   /// The [steps, B, K] optimal actions at every step of a finished trajectory.
   virtual TargetSets optimal_sets(const ops::Trajectory& trajectory, Index steps) = 0;
+
+  /// At each step, the first action of the shortest best completion. With `same_words`, only those
+  /// that leave the number of words nearest the reference's compete.
+  virtual void one_completion(const ops::Trajectory& trajectory, bool same_words,
+                              const ops::SingleTargets& out) = 0;
+
+  /// The [B] losses of a finished trajectory's sequences.
+  virtual View<const std::int32_t, 1> errors(const ops::Trajectory& trajectory) = 0;
 };
 
 }  // namespace ocd

@@ -34,11 +34,12 @@ BatchShape BatchShape::of(const Device& device, const Examples& examples,
 
 Batch::Batch(ops::Arena& arena, const BatchShape& shape)
     : update(arena.take<ops::Update>({1})),
-      indices(arena.take<std::int32_t>({shape.size})),
-      caps(arena.take<std::int32_t>({shape.size})),
+      indices(arena.take<std::int32_t>({shape.size * shape.copies})),
+      caps(arena.take<std::int32_t>(indices.shape)),
+      reference_lengths(arena.take<std::int32_t>(indices.shape)),
+      references(arena.take<Token>({indices.size(), shape.reference_length})),
       frame_counts(arena.take<std::int32_t>({shape.size})),
-      reference_lengths(arena.take<std::int32_t>({shape.size})),
-      references(arena.take<Token>({shape.size, shape.reference_length})),
+      statistics(arena.take<float>({shape.size, 2, shape.bins})),
       frames(arena.take<float>({shape.size, shape.frames, shape.bins})),
       shape_(shape),
       bytes_(arena.used()) {}
@@ -49,16 +50,20 @@ void Batch::feed(Device& device, const Examples& examples, std::span<const int> 
     ops::Arena arena(staging, "staging");
     const Batch host(arena, shape_);
     host.update[0] = values;
-    for (Index row = 0; const int example : chosen) {
+    for (Index row = 0; row < indices.size(); ++row) {
+      const int example = chosen[row / shape_.copies];
       const auto reference =
           examples.references.empty() ? std::span<const Token>{} : examples.references[example];
       host.indices[row] = example;
       host.caps[row] = static_cast<int>(examples.caps[example]);
-      host.frame_counts[row] = static_cast<int>(examples.features.frames(example));
       host.reference_lengths[row] = static_cast<int>(reference.size());
       std::ranges::copy(reference, host.references[row].data);
-      std::ranges::copy(examples.features[example], host.frames[row].data);
-      ++row;
+    }
+    for (Index place = 0; const int example : chosen) {
+      host.frame_counts[place] = static_cast<int>(examples.features.frames(example));
+      examples.normaliser.write(example, host.statistics[place][0].data,
+                                host.statistics[place][1].data);
+      examples.features.copy(example, host.frames[place++].data);
     }
   });
 }

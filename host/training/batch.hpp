@@ -5,15 +5,15 @@
 #include <span>
 #include <vector>
 
-#include "host/data/features.hpp"
-#include "host/device/device.hpp"
-#include "ops/model/update.hpp"
+#include "host/data/normalisation.hpp"
+#include "host/models/recogniser.hpp"
 
 namespace ocd {
 
 /// What batches are drawn from.
 struct Examples {
   const FeatureSet& features;
+  Normaliser normaliser;
   std::vector<std::vector<Token>> references;  ///< Empty when there are none to learn from.
   std::vector<Index> caps;                     ///< The most steps that each may take.
 };
@@ -23,6 +23,7 @@ struct BatchShape {
   Index frames = 0;
   Index bins = 0;
   Index reference_length = 0;
+  int copies = 1;  ///< The rows that each example has, where a learner rolls it in several times.
 
   /// The least shape, as the device pads it, that holds the chosen examples.
   static BatchShape of(const Device& device, const Examples& examples, std::span<const int> chosen);
@@ -39,13 +40,24 @@ class Batch {
 
   std::size_t bytes() const { return bytes_; }
 
+  Speech speech() const { return {frames, frame_counts, statistics}; }
+
+  /// One entry for each example, of an array that has one for each row.
+  template <class T, int Rank>
+  View<T, Rank> of_examples(const View<T, Rank>& rows) const {
+    return ops::every(rows, shape_.copies);
+  }
+
   View<ops::Update, 1> update;
+  // For each row:
   View<std::int32_t, 1> indices;
   View<std::int32_t, 1> caps;
-  View<std::int32_t, 1> frame_counts;
   View<std::int32_t, 1> reference_lengths;
-  View<Token, 2> references;  ///< [B, reference length]
-  View<float, 3> frames;      ///< [B, frames, bins]
+  View<Token, 2> references;
+  // and for each example, as in Speech:
+  View<std::int32_t, 1> frame_counts;
+  View<float, 3> statistics;
+  View<float, 3> frames;
 
  private:
   BatchShape shape_;

@@ -11,19 +11,35 @@ static_assert(Vocabulary::kEnd == ops::kEndToken);
 
 constexpr const char* kMean = "features.mean";
 constexpr const char* kInverseDeviation = "features.inverse_deviation";
+constexpr const char* kSubwords = "tokens.sentencepiece";
 
 Model without_weights(const Recipe& recipe, const Vocabulary& vocabulary,
                       const FeatureStatistics& statistics) {
-  return {
-      recipe, vocabulary, statistics, {recipe.model, recipe.features.mel_bins, vocabulary.size()}};
+  const MelCentres centres = mel_centres(recipe.features);
+  const Spectrum spectrum{recipe.features.mel_bins,
+                          {static_cast<float>(centres.first), static_cast<float>(centres.step)},
+                          recipe.normalisation.mean != Scope::global};
+  return {recipe, vocabulary, statistics, {recipe.model, spectrum, vocabulary.size()}};
 }
 
-Vocabulary parse_vocabulary(const std::string& text) {
+Vocabulary parse_tokens(const std::string& text) {
   try {
     return Vocabulary(nlohmann::json::parse(text).get<std::vector<std::string>>());
   } catch (const nlohmann::json::exception&) {
     throw InputError("its vocabulary is not a JSON list of strings");
   }
+}
+
+/// A SentencePiece model is binary, so it is kept as a tensor with an element for each byte.
+Vocabulary read_vocabulary(const TensorFile& file) {
+  if (!file.has(kSubwords)) {
+    return parse_tokens(file.text("vocabulary"));
+  }
+  std::string bytes;
+  for (const float value : file.get(kSubwords)) {
+    bytes.push_back(static_cast<char>(static_cast<unsigned char>(std::clamp(value, 0.0F, 255.0F))));
+  }
+  return Vocabulary::of_subwords(std::move(bytes));
 }
 
 }  // namespace
@@ -38,7 +54,7 @@ Model Model::untrained(const Recipe& recipe, const Vocabulary& vocabulary,
 Model Model::from_tensors(const TensorFile& file) {
   const Recipe recipe = parse_recipe(file.text("config"));
   const std::vector<Index> bins{recipe.features.mel_bins};
-  Model model = without_weights(recipe, parse_vocabulary(file.text("vocabulary")),
+  Model model = without_weights(recipe, read_vocabulary(file),
                                 {file.get(kMean, bins), file.get(kInverseDeviation, bins)});
   model.weights = file.get("", model.network.parameters());
   return model;
@@ -48,6 +64,10 @@ TensorFile Model::to_tensors() const {
   TensorFile file;
   file.put_text("config", to_json_text(recipe));
   file.put_text("vocabulary", nlohmann::json(vocabulary.tokens()).dump());
+  if (const std::string& bytes = vocabulary.subword_model(); !bytes.empty()) {
+    const std::vector<unsigned char> octets(bytes.begin(), bytes.end());
+    file.put(kSubwords, {std::ssize(bytes)}, std::vector<float>(octets.begin(), octets.end()));
+  }
   file.put(kMean, {recipe.features.mel_bins}, statistics.mean);
   file.put(kInverseDeviation, {recipe.features.mel_bins}, statistics.inverse_deviation);
   file.put("", network.parameters(), weights);
@@ -64,14 +84,8 @@ Model Model::read(const std::filesystem::path& path) {
   return with_origin(file.string(), [&] { return from_tensors(tensors); });
 }
 
-DeviceModel::DeviceModel(Device& device, const Model& model)
-    : device_(device), model_(model), weights_(device, model.weights) {
-  const auto& [mean, inverse_deviation] = model.statistics;
-  const std::size_t bytes = mean.size() * sizeof(float);
-  statistics_memory_ = device.allocate(2 * bytes);
-  statistics_ = {static_cast<float*>(statistics_memory_.data()), {2, std::ssize(mean)}};
-  device.upload(statistics_[0].data, mean.data(), bytes);
-  device.upload(statistics_[1].data, inverse_deviation.data(), bytes);
+Normaliser Model::normaliser(const SpeechSet& speech) const {
+  return {recipe.normalisation, speech.features, speech.utterances, statistics};
 }
 
 Device open_device(std::optional<DeviceKind> kind, const Recipe& recipe) {

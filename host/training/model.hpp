@@ -4,9 +4,10 @@
 #include <filesystem>
 #include <vector>
 
-#include "host/data/features.hpp"
+#include "host/data/normalisation.hpp"
 #include "host/data/vocabulary.hpp"
 #include "host/training/recipe.hpp"
+#include "host/training/speech_set.hpp"
 #include "host/training/tensor_file.hpp"
 
 namespace ocd {
@@ -14,7 +15,7 @@ namespace ocd {
 struct Model {
   Recipe recipe;
   Vocabulary vocabulary;
-  FeatureStatistics statistics;
+  FeatureStatistics statistics;  ///< Of all the training data.
   Recogniser network;
   std::vector<float> weights;
 
@@ -27,6 +28,8 @@ struct Model {
 
   static Model from_tensors(const TensorFile& file);
   TensorFile to_tensors() const;
+
+  Normaliser normaliser(const SpeechSet& speech) const;
 };
 
 constexpr const char* kModelFile = "model.safetensors";
@@ -35,20 +38,18 @@ constexpr const char* kModelFile = "model.safetensors";
 class DeviceModel {
  public:
   /// Keeps references to both.
-  DeviceModel(Device& device, const Model& model);
+  DeviceModel(Device& device, const Model& model)
+      : device_(device), model_(model), weights_(device, model.weights) {}
 
   Device& device() const { return device_; }
   const Model& model() const { return model_; }
   Weights& weights() { return weights_; }
   const Weights& weights() const { return weights_; }
-  View<const float, 2> statistics() const { return statistics_; }
 
  private:
   Device& device_;
   const Model& model_;
   Weights weights_;
-  Buffer statistics_memory_;
-  View<float, 2> statistics_;
 };
 
 /// The device that a recipe runs on. With no `kind`, a GPU if there is one.

@@ -1,20 +1,34 @@
 #include "host/training/optimizer.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace ocd {
 
-float Schedule::at(Index update) const {
+float Schedule::at(Index update, int drops) const {
   const auto share = [](Index done, Index total) {
     return std::clamp(static_cast<float>(done) / static_cast<float>(total), 0.0F, 1.0F);
   };
   const float rise = warmup > 0 ? share(update, warmup) : 1;
   const float fall = decay_steps > 0 ? share(update - decay_start, decay_steps) : 0;
-  return peak * rise * (1 - fall * (1 - decay_floor));
+  return peak * rise * (1 - fall * (1 - decay_floor)) *
+         static_cast<float>(std::pow(drop_factor, drops));
 }
 
-Adam::Adam(Device& device, const ops::AdamOptions& options, Index size)
-    : device_(device), options_(options) {
+bool Plateau::observe(const Schedule& schedule, Index update, Index errors) {
+  waited = errors < fewest_errors || update <= schedule.patience_start ? 0 : waited + 1;
+  fewest_errors = std::min(fewest_errors, errors);
+  if (schedule.patience == 0 || waited < schedule.patience || drops >= schedule.most_drops) {
+    return false;
+  }
+  waited = 0;
+  ++drops;
+  return true;
+}
+
+Adam::Adam(Device& device, const ops::AdamOptions& options, const ParameterTable& table)
+    : device_(device), options_(options), roles_(device.copy_of<ops::Role>(table.roles())) {
+  const Index size = table.size();
   ops::Arena measure;
   take_memory(measure, size);
   memory_ = device.allocate(measure.used());
@@ -35,16 +49,17 @@ void Adam::take_memory(ops::Arena& arena, Index size) {
 void Adam::step(Weights& weights, const ops::Update* update, const float* normaliser,
                 ops::Tally* tally) {
   const Index chunks = squares_.size();
-  device_.for_each_row(chunks, ops::SquareGradient{gradient_, squares_.data});
+  const auto* const roles = static_cast<const ops::Role*>(roles_.data());
+  device_.for_each_row(chunks, ops::SquareGradient{gradient_, roles, squares_.data});
   device_.for_each_row(
       1, ops::PrepareAdam{options_, squares_, normaliser, update, factors_.data, tally});
   device_.for_each_row(
-      chunks, ops::ApplyAdam{options_, factors_.data, gradient_, means_.data, variances_.data,
-                             averages_.data, weights.master(), weights.working()});
+      chunks, ops::ApplyAdam{options_, factors_.data, gradient_, roles, means_.data,
+                             variances_.data, averages_.data, weights.master(), weights.working()});
 }
 
 Adam::Moments Adam::download() const {
-  return {device_.download(means_), device_.download(variances_), device_.download(averages_)};
+  return {device_.download(means_), device_.download(variances_), averages()};
 }
 
 void Adam::assign(const Moments& moments) {

@@ -21,20 +21,43 @@ constexpr BuiltInRecipe kBuiltInRecipes[] = {
 #include "built_in_recipes.inc"
 };
 
+constexpr const char* kVariantsKey = "compare";
+
 using Values = std::map<std::string, Json>;
 
 /// A run's config.json spells out its roll-in and target. Changing only the name there would
 /// otherwise train the old learner under the new one's name.
 void require_consistent_learner(const Recipe& recipe) {
   const auto matches = [&](const LearnerPreset& preset) {
-    return preset.roll_in == recipe.learner.roll_in && preset.target == recipe.learner.target;
+    return preset.roll_in == recipe.learner.roll_in && preset.expert == recipe.learner.expert &&
+           preset.target == recipe.learner.target;
   };
-  const auto* named = std::ranges::find(kLearnerPresets, recipe.learner_name, &LearnerPreset::name);
+  const LearnerPreset& named = preset_named(recipe.learner_name);
   const auto* meant = std::ranges::find_if(kLearnerPresets, matches);
-  if (!matches(*named) && meant != kLearnerPresets.end()) {
-    throw InputError("learner.name is ", named->name,
-                     ", but learner.roll_in and learner.target make it ", meant->name,
-                     "; remove those two keys, or change the name");
+  if (!matches(named) && meant != kLearnerPresets.end()) {
+    throw InputError("learner.name is ", named.name,
+                     ", but learner.roll_in, learner.expert and learner.target make it ",
+                     meant->name, "; remove the other learner keys, or change the name");
+  }
+}
+
+void require_workable(const Recipe& recipe) {
+  const Learner& learner = recipe.learner;
+  if (learner.target == Target::reward) {
+    if (learner.roll_in != RollIn::sample || learner.expert == Expert::gold ||
+        learner.asks_oracle() || learner.aggregate > 0) {
+      throw InputError(
+          "policy gradient learns from the model's own fresh samples: it needs "
+          "learner.roll_in=sample, learner.beta=0 and learner.aggregate=0");
+    }
+    if (learner.baseline == Baseline::leave_one_out && learner.samples < 2) {
+      throw InputError("learner.baseline=leave-one-out needs learner.samples of 2 or more");
+    }
+  }
+  const FrontEndOptions& front_end = recipe.model.front_end;
+  if ((front_end.convolutions > 0 || front_end.conv_lstm > 0) && recipe.model.stack != 1) {
+    throw InputError("convolutional layers read single frames: they need features.stack=1, found ",
+                     recipe.model.stack);
   }
 }
 
@@ -50,6 +73,7 @@ void apply(Values values, Recipe& recipe) {
                      "\"; `ocd train --help` lists the keys");
   }
   require_consistent_learner(recipe);
+  require_workable(recipe);
 }
 
 bool is_group(const std::string& name) {
@@ -61,7 +85,7 @@ bool is_group(const std::string& name) {
 
 Json parse_object(std::string_view text) {
   const auto refuse_depth = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > 2) {
+    if (depth > 3) {
       throw InputError("expected keys at most two deep, such as {\"train\": {\"steps\": 100}}");
     }
     return true;
@@ -97,7 +121,8 @@ std::string read_recipe(const std::string& file_or_name) {
 }  // namespace
 
 Recipe parse_recipe(std::string_view json) {
-  const Json object = parse_object(json);
+  Json object = parse_object(json);
+  object.erase(kVariantsKey);
   Values values;
   for (const auto& [key, value] : object.items()) {
     if (!value.is_object() || (value.empty() && !is_group(key))) {
@@ -132,6 +157,25 @@ Recipe load_recipe(const std::string& file_or_name, const std::vector<std::strin
   return recipe;
 }
 
+std::vector<Variant> load_variants(const std::string& file_or_name) {
+  return with_origin(file_or_name, [&] {
+    const Json listed = parse_object(read_recipe(file_or_name)).value(kVariantsKey, Json::object());
+    if (!listed.is_object() || !std::ranges::all_of(listed, &Json::is_object)) {
+      throw InputError(kVariantsKey, R"(: expected names with their keys, such as )",
+                       R"({"smoothed": {"learner.name": "mle", "learner.smoothing": 0.1}})");
+    }
+    std::vector<Variant> variants;
+    for (const auto& [name, keys] : listed.items()) {
+      variants.push_back({name});
+      for (const auto& [key, value] : keys.items()) {
+        variants.back().assignments.push_back(
+            key + '=' + (value.is_string() ? value.get<std::string>() : value.dump()));
+      }
+    }
+    return variants;
+  });
+}
+
 std::string to_json_text(const Recipe& recipe) {
   Recipe copy = recipe;
   Json json;
@@ -161,7 +205,7 @@ std::string describe_settings() {
   for (const Setting& setting : settings_of(defaults)) {
     const Json value = setting.get();
     lines +=
-        message("  ", std::left, std::setw(26), setting.key, std::setw(9),
+        message("  ", std::left, std::setw(29), setting.key, std::setw(14),
                 value.is_string() ? value.get<std::string>() : value.dump(), setting.help, '\n');
   }
   return lines;

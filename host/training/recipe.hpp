@@ -8,9 +8,12 @@
 #include <vector>
 
 #include "host/data/filterbank.hpp"
+#include "host/data/normalisation.hpp"
+#include "host/data/subwords.hpp"
 #include "host/learners/learner.hpp"
 #include "host/models/recogniser.hpp"
 #include "host/training/optimizer.hpp"
+#include "ops/model/beam.hpp"
 
 namespace ocd {
 
@@ -22,21 +25,33 @@ struct TrainOptions {
   int checkpoint_every = 1000;
 };
 
+constexpr int kMaxBeam = 1024;
+constexpr float kMaxLengthExponent = 2;
+
 /// A transcript is cut off after tokens_per_second * seconds + extra_tokens steps.
 struct DecodeOptions {
   float tokens_per_second = 25;
   int extra_tokens = 10;
+  ops::BeamOptions beam;  ///< For `decode`, `evaluate` and `compare`. Validation is greedy.
+};
+
+struct TokenOptions {
+  std::optional<SubwordKind> subwords;  ///< Empty for characters.
+  int size = 1000;
 };
 
 struct Recipe {
   int seed = 1;
   std::optional<Precision> precision;  ///< Empty for bf16 on a GPU. The CPU always uses fp32.
   FeatureOptions features;
+  NormalisationOptions normalisation;
+  TokenOptions tokens;
   RecogniserOptions model;
   std::string_view learner_name = "ocd";
   Learner learner;
   ops::AdamOptions adam;
   Schedule schedule;
+  WeightNoise weight_noise;
   TrainOptions train;
   DecodeOptions decode;
 };
@@ -46,6 +61,15 @@ Recipe parse_recipe(std::string_view json);
 
 /// Reads a file, or else the built-in recipe of that name, then applies each "key=value".
 Recipe load_recipe(const std::string& file_or_name, const std::vector<std::string>& assignments);
+
+/// A row of a comparison: a name, and the "key=value" assignments that make it.
+struct Variant {
+  std::string name;
+  std::vector<std::string> assignments;
+};
+
+/// Those that a recipe lists under "compare", in its order.
+std::vector<Variant> load_variants(const std::string& file_or_name);
 
 /// All the settings. Parsing the text gives the recipe back.
 std::string to_json_text(const Recipe& recipe);

@@ -17,17 +17,25 @@ namespace fs = std::filesystem;
 
 constexpr const char* kConfigFile = "config.json";
 constexpr const char* kMetricsFile = "metrics.jsonl";
+constexpr const char* kTrajectories = "learner.trajectories";
 
 Checkpoint from_tensors(const TensorFile& file) {
   Checkpoint checkpoint{Model::from_tensors(file)};
   const ParameterTable& table = checkpoint.model.network.parameters();
   checkpoint.moments = {file.get("adam.mean.", table), file.get("adam.variance.", table),
                         file.get("average.", table)};
+  if (file.has(kTrajectories)) {
+    checkpoint.trajectories = file.get(kTrajectories);
+  }
   try {
     const auto state = nlohmann::json::parse(file.text("state"));
     state.at("step").get_to(checkpoint.step);
     state.at("data_digest").get_to(checkpoint.data_digest);
     state.at("metrics_bytes").get_to(checkpoint.metrics_bytes);
+    if (const auto plateau = state.find("plateau"); plateau != state.end()) {
+      checkpoint.plateau = {plateau->at("fewest_errors"), plateau->at("waited"),
+                            plateau->at("drops")};
+    }
     if (const auto best = state.find("best"); best != state.end()) {
       checkpoint.best = {best->at("word_errors"), best->at("character_errors"), best->at("step"),
                          file.get("best.", table)};
@@ -126,6 +134,11 @@ void RunFolder::write_checkpoint(const Checkpoint& checkpoint) const {
   nlohmann::json state{{"step", checkpoint.step},
                        {"data_digest", checkpoint.data_digest},
                        {"metrics_bytes", checkpoint.metrics_bytes}};
+  const auto& [fewest_errors, waited, drops] = checkpoint.plateau;
+  state["plateau"] = {{"fewest_errors", fewest_errors}, {"waited", waited}, {"drops", drops}};
+  if (!checkpoint.trajectories.empty()) {
+    file.put(kTrajectories, {std::ssize(checkpoint.trajectories)}, checkpoint.trajectories);
+  }
   if (const auto& best = checkpoint.best) {
     state["best"] = {{"word_errors", best->word_errors},
                      {"character_errors", best->character_errors},

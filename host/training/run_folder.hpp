@@ -34,6 +34,8 @@ struct Checkpoint {
   Adam::Moments moments;
   std::optional<Candidate> best;  ///< Of the scheduled validations.
   Index metrics_bytes = 0;        ///< How much of metrics.jsonl the steps so far wrote.
+  Plateau plateau;
+  std::vector<float> trajectories;  ///< Aggregated DAgger's.
 };
 
 class RunFolder {

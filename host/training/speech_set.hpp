@@ -1,30 +1,32 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <vector>
 
 #include "host/data/features.hpp"
-#include "host/training/progress.hpp"
 
 namespace ocd {
+
+class Progress;
 
 /// Utterances with their features.
 struct SpeechSet {
   std::vector<Utterance> utterances;
   FeatureSet features;
 
-  SpeechSet(std::vector<Utterance> listed, const FeatureOptions& options, Progress& progress)
-      : utterances(std::move(listed)),
-        features(compute_features(utterances, options, [&](std::size_t done) {
-          progress.activity("Reading audio", static_cast<Index>(done), std::ssize(utterances));
-        })) {}
+  /// Leaves nothing on disk.
+  static SpeechSet of(std::vector<Utterance> utterances, const FeatureOptions& options,
+                      Progress& progress);
+
+  /// The utterances of `manifest`, with features from its cache.
+  static SpeechSet cached(const std::filesystem::path& manifest, std::vector<Utterance> utterances,
+                          const FeatureOptions& options, Progress& progress);
+
+  std::vector<std::string> texts() const;
 };
 
 /// A manifest in which every utterance has a text.
-inline std::vector<Utterance> read_transcribed(const std::filesystem::path& manifest) {
-  std::vector<Utterance> utterances = read_manifest(manifest);
-  require_transcripts(utterances);
-  return utterances;
-}
+std::vector<Utterance> read_transcribed(const std::filesystem::path& manifest);
 
 }  // namespace ocd

@@ -118,15 +118,20 @@ const std::string& TensorFile::text(const std::string& key) const {
   return found->second;
 }
 
+const std::vector<float>& TensorFile::get(const std::string& name) const {
+  if (!has(name)) {
+    throw InputError("tensor ", name, ": found no such tensor");
+  }
+  return tensors_.at(name).values;
+}
+
 const std::vector<float>& TensorFile::get(const std::string& name,
                                           const std::vector<Index>& shape) const {
-  const auto found = tensors_.find(name);
-  if (found == tensors_.end() || found->second.shape != shape) {
-    throw InputError(
-        "tensor ", name, ": expected shape ", ops::describe(shape), ", found ",
-        found == tensors_.end() ? "no such tensor" : ops::describe(found->second.shape));
+  if (has(name) && tensors_.at(name).shape != shape) {
+    throw InputError("tensor ", name, ": expected shape ", ops::describe(shape), ", found ",
+                     ops::describe(tensors_.at(name).shape));
   }
-  return found->second.values;
+  return get(name);
 }
 
 std::vector<float> TensorFile::get(const std::string& prefix, const ParameterTable& table) const {

@@ -26,8 +26,11 @@ class TensorFile {
   /// A tensor for each parameter in a flat buffer.
   void put(const std::string& prefix, const ParameterTable& table, std::span<const float> flat);
 
+  bool has(const std::string& name) const { return tensors_.contains(name); }
+
   /// These throw InputError if the entry is missing or has another shape.
   const std::string& text(const std::string& key) const;
+  const std::vector<float>& get(const std::string& name) const;
   const std::vector<float>& get(const std::string& name, const std::vector<Index>& shape) const;
   std::vector<float> get(const std::string& prefix, const ParameterTable& table) const;
 

@@ -6,7 +6,7 @@
 #include <iomanip>
 
 #include "host/common/counted.hpp"
-#include "host/common/error.hpp"
+#include "host/common/origin.hpp"
 #include "host/training/run_folder.hpp"
 #include "host/training/speech_set.hpp"
 #include "host/training/updater.hpp"
@@ -16,19 +16,12 @@ namespace {
 
 using Line = nlohmann::ordered_json;
 
-std::vector<std::string> texts_of(const SpeechSet& set) {
-  std::vector<std::string> texts;
-  texts.reserve(set.utterances.size());
-  for (const Utterance& utterance : set.utterances) {
-    texts.push_back(utterance.text.value_or(""));
-  }
-  return texts;
-}
-
 std::vector<std::vector<Token>> references_of(const SpeechSet& set, const Vocabulary& vocabulary) {
   std::vector<std::vector<Token>> references;
-  for (const std::string& text : texts_of(set)) {
-    references.push_back(vocabulary.encode(text));
+  references.reserve(set.utterances.size());
+  for (const Utterance& utterance : set.utterances) {
+    references.push_back(with_origin(
+        utterance.origin, [&] { return vocabulary.encode(utterance.text.value_or("")); }));
   }
   return references;
 }
@@ -37,7 +30,7 @@ std::vector<std::vector<Token>> references_of(const SpeechSet& set, const Vocabu
 std::string digest_of(const SpeechSet& train, const SpeechSet& valid) {
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const SpeechSet* set : {&train, &valid}) {
-    for (std::size_t i = 0; const std::string& text : texts_of(*set)) {
+    for (std::size_t i = 0; const std::string& text : set->texts()) {
       for (const unsigned char byte : text + '\n' + std::to_string(set->features.frames(i++))) {
         hash = (hash ^ byte) * 0x100000001b3;
       }
@@ -60,7 +53,7 @@ std::string describe(const Device& device, const Model& model, const SpeechSet& 
   const Recipe& recipe = model.recipe;
   Index parameters = 0;
   for (const ParameterTable::Entry& entry : model.network.parameters().entries()) {
-    parameters += entry.size;
+    parameters += entry.role == ops::Role::learned ? entry.size : 0;
   }
   constexpr const char* kPrecisions[] = {"fp32", "tf32", "bf16"};
   return message("Training ", parameters, " parameters by ", recipe.learner_name, " on ",
@@ -86,11 +79,7 @@ void note_oddities(const SpeechSet& train, const SpeechSet& valid, const Vocabul
     progress.note(message("Audio shorter than one frame: ",
                           counted(std::ssize(silent), "utterance"), ", first ", silent.front()));
   }
-  std::string unseen;
-  const Vocabulary valid_vocabulary = Vocabulary::of_characters(texts_of(valid));
-  for (const std::string& token : valid_vocabulary.tokens()) {
-    unseen += std::ranges::count(vocabulary.tokens(), token) == 0 ? token : "";
-  }
+  const std::string unseen = vocabulary.unwritable(valid.texts());
   if (!unseen.empty()) {
     progress.note(
         message("The model cannot write these validation characters, which training lacks: \"",
@@ -109,11 +98,12 @@ class Trainer {
         folder_(folder),
         progress_(progress),
         model_(device, state.model),
-        updater_(model_, train.features, references_of(train, state.model.vocabulary)),
+        updater_(model_, train, references_of(train, state.model.vocabulary)),
         averaged_(device, state.model),
-        transcriber_(averaged_) {
+        transcriber_(averaged_, valid) {
     if (state.step > 0) {
       updater_.optimizer().assign(state.moments);
+      updater_.trajectories().assign(state.trajectories, state.model.vocabulary.size());
     }
   }
 
@@ -127,7 +117,7 @@ class Trainer {
     }
     progress_.begin(state_.step, options_.steps);
     while (state_.step < options_.steps) {
-      updater_.update(++state_.step);
+      updater_.update(++state_.step, state_.plateau.drops);
       progress_.step(state_.step);
       after_update();
     }
@@ -144,12 +134,16 @@ class Trainer {
       log();
     }
     if (validates) {
-      state_.best = validate();
+      const Candidate now = validate();
+      state_.best = better(now);
+      if (state_.plateau.observe(state_.model.recipe.schedule, state_.step, now.character_errors)) {
+        progress_.note("Validation has stopped improving, so the learning rate drops.");
+      }
     }
     state_.metrics_bytes = saves ? folder_.metrics_bytes() : state_.metrics_bytes;
     if (last) {
       // An unbroken longer run would not validate here, so the checkpoint must not remember it.
-      const Candidate best = validates ? *state_.best : validate();
+      const Candidate best = validates ? *state_.best : better(validate());
       progress_.note(message("Trained in ", std::fixed, std::setprecision(1), progress_.seconds(),
                              " s. The best model, from step ", best.step, ", is ",
                              (folder_.path() / kModelFile).string()));
@@ -162,6 +156,7 @@ class Trainer {
   void save() {
     state_.model.weights = model_.weights().download();
     state_.moments = updater_.optimizer().download();
+    state_.trajectories = updater_.trajectories().download();
     folder_.write_checkpoint(state_);
   }
 
@@ -175,39 +170,50 @@ class Trainer {
     const double seconds = progress_.seconds();
     const TrainingReport report{state_.step,
                                 tally.loss / tally.steps,
-                                state_.model.recipe.schedule.at(state_.step),
+                                state_.model.recipe.schedule.at(state_.step, state_.plateau.drops),
                                 tally.gradient_norms / tally.updates,
                                 tally.steps / tally.reference_steps,
                                 tally.capped / tally.sequences,
                                 tally.targets / tally.steps,
                                 tally.sequences / (seconds - timed_from_)};
-    folder_.append_metrics(Line{
-        {"step", report.step},
-        {"loss", report.loss},
-        {"learning_rate", report.learning_rate},
-        {"gradient_norm", report.gradient_norm},
-        {"length_ratio", report.length_ratio},
-        {"capped", report.capped},
-        {"set_size", report.set_size},
-        {"utterances_per_second", report.utterances_per_second},
-        {"seconds", seconds}}.dump());
+    Line line{{"step", report.step},
+              {"loss", report.loss},
+              {"learning_rate", report.learning_rate},
+              {"gradient_norm", report.gradient_norm},
+              {"length_ratio", report.length_ratio},
+              {"capped", report.capped},
+              {"set_size", report.set_size},
+              {"utterances_per_second", report.utterances_per_second},
+              {"seconds", seconds}};
+    if (state_.model.recipe.model.ctc_weight > 0) {
+      const int copies = state_.model.recipe.learner.copies().size();
+      line["ctc_loss"] = tally.ctc_loss * copies / tally.reference_steps;
+      line["ctc_impossible"] = std::llround(tally.ctc_impossible);
+    }
+    folder_.append_metrics(line.dump());
     progress_.report(report);
     timed_from_ = seconds;
   }
 
-  /// Returns the better of the averaged weights and the best so far, having saved it. A tie goes to
-  /// the present weights, which have trained longer.
-  Candidate validate() {
-    const std::vector<float> weights = updater_.optimizer().download().averages;
-    averaged_.weights().assign(weights);
-    const std::vector<Transcript> transcripts = transcriber_(valid_.features);
-    const Evaluation evaluation = evaluate(valid_.utterances, transcripts);
-    Candidate now{evaluation.rates.words.errors(), evaluation.rates.characters.errors(),
-                  state_.step, weights};
+  /// A tie goes to the present weights, which have trained longer.
+  bool is_best(const Candidate& now) const {
     const auto errors = [](const Candidate& one) {
       return std::pair(one.word_errors, one.character_errors);
     };
-    const bool wins = !state_.best || errors(now) <= errors(*state_.best);
+    return !state_.best || errors(now) <= errors(*state_.best);
+  }
+
+  const Candidate& better(const Candidate& now) const { return is_best(now) ? now : *state_.best; }
+
+  /// Scores the averaged weights, and saves them as the model if they are the best so far.
+  Candidate validate() {
+    const std::vector<float> weights = updater_.optimizer().averages();
+    averaged_.weights().assign(weights);
+    const std::vector<Transcript> transcripts = transcriber_.best();
+    const Evaluation evaluation = evaluate(valid_.utterances, transcripts);
+    Candidate now{evaluation.rates.words.errors(), evaluation.rates.characters.errors(),
+                  state_.step, weights};
+    const bool wins = is_best(now);
     if (wins) {
       write_model(now);
     }
@@ -222,7 +228,7 @@ class Trainer {
     progress_.report({state_.step, evaluation, wins, valid_.utterances[sample].text.value_or(""),
                       transcripts[sample].text});
     timed_from_ = progress_.seconds();
-    return wins ? now : *state_.best;
+    return now;
   }
 
   void write_model(const Candidate& candidate) {
@@ -259,13 +265,12 @@ void train(const TrainingJob& job, Progress& progress) {
 
   std::vector<Utterance> lists[] = {read_transcribed(job.train), read_transcribed(job.valid)};
   Device device = open_device(job.device, recipe);
-  const SpeechSet train(std::move(lists[0]), recipe.features, progress);
-  const SpeechSet valid(std::move(lists[1]), recipe.features, progress);
+  const Origins origins = state ? Origins{} : Origins::read(job.start, recipe);
+  const auto train = SpeechSet::cached(job.train, std::move(lists[0]), recipe.features, progress);
+  const auto valid = SpeechSet::cached(job.valid, std::move(lists[1]), recipe.features, progress);
   const std::string digest = digest_of(train, valid);
   if (!state) {
-    state = {.model = Model::untrained(recipe, Vocabulary::of_characters(texts_of(train)),
-                                       feature_statistics(train.features)),
-             .data_digest = digest};
+    state = {.model = first_model(recipe, origins, train, progress), .data_digest = digest};
   } else if (state->data_digest != digest) {
     throw InputError("--resume: the training or validation data is not what the run began with");
   }

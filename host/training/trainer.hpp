@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "host/training/first_model.hpp"
 #include "host/training/progress.hpp"
 #include "host/training/recipe.hpp"
 
@@ -15,6 +16,7 @@ struct TrainingJob {
   std::filesystem::path out;  ///< The run's folder.
   std::optional<DeviceKind> device;
   bool resume = false;
+  StartingPoint start;
 };
 
 /// Checks all the input, then trains, and leaves the best model in the run's folder. A resumed run

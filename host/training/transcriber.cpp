@@ -4,84 +4,155 @@
 #include <numeric>
 
 #include "host/data/text.hpp"
-#include "host/training/batch.hpp"
+#include "host/learners/beam_search.hpp"
 
 namespace ocd {
+
+/// One batch's memory and passes.
+struct Transcriber::Decoding {
+  Batch batch;
+  Recogniser::Pass pass;
+  BeamSearch beams;
+  // For one path through each utterance.
+  ops::Trajectory trajectory;
+  View<Token, 2> script;
+
+  Decoding(ops::Arena& arena, const DeviceModel& model, const BatchShape& shape,
+           const DecoderRows& rows, const ops::BeamOptions& options)
+      : batch(arena, shape),
+        pass(arena, model.model().network, {model.device(), model.weights(), false, {}},
+             batch.speech(), rows),
+        beams(arena, model.device(), options, batch.caps, rows.capacity,
+              model.model().vocabulary.size()),
+        trajectory(take_trajectory(arena, rows.capacity, shape.size)),
+        script(arena.take<Token>({rows.capacity, shape.size})) {}
+};
+
 namespace {
 
 constexpr Index kBatchRows = 256;
-constexpr Index kBatchFrames = 65536;
+constexpr std::size_t kBatchBytes = std::size_t{1} << 29;
 
-/// One batch's memory and passes.
-struct Decoding {
-  Batch batch;
-  ops::Trajectory trajectory;
-  Recogniser::Pass pass;
-
-  Decoding(ops::Arena& arena, const DeviceModel& model, const BatchShape& shape, Index capacity)
-      : batch(arena, shape),
-        trajectory(take_trajectory(arena, capacity, shape.size)),
-        pass(arena, model.model().network, {model.device(), model.weights(), false, {}},
-             {batch.frames, batch.frame_counts, model.statistics()}, capacity) {}
-};
-
-Examples with_caps(const FeatureSet& features, const Recipe& recipe) {
-  Examples examples{features};
-  for (std::size_t i = 0; i < features.size(); ++i) {
-    const double seconds = static_cast<double>(features.frames(i)) * recipe.features.hop_ms / 1000;
+Examples with_caps(const Model& model, const SpeechSet& speech) {
+  const Recipe& recipe = model.recipe;
+  Examples examples{speech.features, model.normaliser(speech)};
+  for (std::size_t i = 0; i < speech.features.size(); ++i) {
+    const double seconds =
+        static_cast<double>(speech.features.frames(i)) * recipe.features.hop_ms / 1000;
     examples.caps.push_back(static_cast<Index>(seconds * recipe.decode.tokens_per_second) +
                             recipe.decode.extra_tokens);
   }
   return examples;
 }
 
-void read_transcripts(const DeviceModel& model, const ops::Trajectory& trajectory,
-                      std::span<const int> chosen, std::vector<Transcript>& transcripts) {
-  const std::vector<Token> actions = model.device().download(trajectory.actions);
-  const std::vector<std::int32_t> steps = model.device().download(trajectory.steps);
-  for (std::size_t row = 0; row < chosen.size(); ++row) {
-    std::vector<Token> tokens(steps[row]);
-    for (std::size_t step = 0; step < tokens.size(); ++step) {
-      tokens[step] = actions[(step + 1) * chosen.size() + row];
-    }
-    transcripts[chosen[row]] = {normalize_text(model.model().vocabulary.decode(tokens)),
-                                tokens.back() != ops::kEndToken};
-  }
-}
-
 }  // namespace
 
-std::vector<Transcript> Transcriber::operator()(const FeatureSet& features) {
+Transcriber::Transcriber(const DeviceModel& model, const SpeechSet& speech)
+    : model_(model), examples_(with_caps(model.model(), speech)) {}
+
+void Transcriber::run_batch(std::span<const int> chosen, const ops::BeamOptions& options,
+                            bool keeps_history, const Decode& decode) {
   Device& device = model_.device();
-  const Examples examples = with_caps(features, model_.model().recipe);
+  const BatchShape shape = BatchShape::of(device, examples_, chosen);
+  const DecoderRows rows{examples_.caps[chosen.front()], options.width, keeps_history};
+  const std::size_t bytes = ops::bytes_for<Decoding>(model_, shape, rows, options);
+  if (bytes > kBatchBytes && chosen.size() > 1) {
+    run_batch(chosen.first(chosen.size() / 2), options, keeps_history, decode);
+    run_batch(chosen.subspan(chosen.size() / 2), options, keeps_history, decode);
+    return;
+  }
+  if (bytes > memory_.bytes().size) {
+    memory_ = {};
+    memory_ = device.allocate(bytes);
+  }
+  ops::Arena arena(memory_.bytes(), "decoding");
+  Decoding decoding(arena, model_, shape, rows, options);
+  decoding.batch.feed(device, examples_, chosen);
+  decode(decoding, chosen);
+}
+
+void Transcriber::for_each_batch(const ops::BeamOptions& options, const Decode& decode) {
+  const FeatureSet& features = examples_.features;
   std::vector<int> order(features.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](int i) { return features.frames(i); });
-
-  std::vector<Transcript> transcripts(features.size());
   // Audio too short for one frame holds no speech, and keeps its empty transcript.
   std::erase_if(order, [&](int i) { return features.frames(i) == 0; });
+  const Index room = std::max<Index>(kBatchRows / options.width, 1);
   for (std::span<const int> rest = order; !rest.empty();) {
-    const Index room =
-        std::clamp<Index>(kBatchFrames / features.frames(rest.front()), 1, kBatchRows);
-    const std::span<const int> chosen = rest.first(std::min(room, std::ssize(rest)));
-    rest = rest.subspan(chosen.size());
-    const BatchShape shape = BatchShape::of(device, examples, chosen);
-    const Index capacity = examples.caps[chosen.front()];
-
-    if (const std::size_t bytes = ops::bytes_for<Decoding>(model_, shape, capacity);
-        bytes > memory_.bytes().size) {
-      memory_ = {};
-      memory_ = device.allocate(bytes);
-    }
-    ops::Arena arena(memory_.bytes(), "decoding");
-    Decoding decoding(arena, model_, shape, capacity);
-    decoding.batch.feed(device, examples, chosen);
-    roll_in(device, decoding.pass, {.roll_in = RollIn::greedy, .trajectory = decoding.trajectory},
-            decoding.batch.caps);
-    read_transcripts(model_, decoding.trajectory, chosen, transcripts);
+    // A batch is padded to its longest, so it takes none that is under half as long.
+    const auto alike = std::ranges::count_if(
+        rest.first(std::min(room, std::ssize(rest))),
+        [&](int i) { return 2 * features.frames(i) >= features.frames(rest.front()); });
+    run_batch(rest.first(alike), options, false, decode);
+    rest = rest.subspan(alike);
   }
+}
+
+Transcript Transcriber::transcript_of(std::vector<Token> actions) const {
+  return {normalize_text(model_.model().vocabulary.decode(actions)),
+          actions.back() != ops::kEndToken, std::move(actions)};
+}
+
+std::vector<Transcript> Transcriber::best(const ops::BeamOptions& options) {
+  std::vector<Transcript> transcripts(examples_.features.size());
+  if (options.width > 1 || options.min_length > 0) {
+    std::ranges::transform(search(options), transcripts.begin(),
+                           [](const auto& list) -> Transcript { return list.front(); });
+    return transcripts;
+  }
+  // The roll-in gives what a beam of 1 does, and on a GPU it may be a single kernel.
+  Device& device = model_.device();
+  for_each_batch(options, [&](Decoding& decoding, std::span<const int> chosen) {
+    roll_in(device, decoding.pass, {decoding.trajectory}, decoding.batch.caps);
+    const std::vector<Token> all = device.download(decoding.trajectory.actions);
+    for (std::size_t row = 0;
+         const std::int32_t steps : device.download(decoding.trajectory.steps)) {
+      std::vector<Token> actions(steps);
+      for (std::size_t step = 0; step < actions.size(); ++step) {
+        actions[step] = all[(step + 1) * chosen.size() + row];
+      }
+      transcripts[chosen[row++]] = transcript_of(std::move(actions));
+    }
+  });
   return transcripts;
+}
+
+std::vector<std::vector<ScoredTranscript>> Transcriber::search(const ops::BeamOptions& options) {
+  std::vector<std::vector<ScoredTranscript>> lists(examples_.features.size());
+  for_each_batch(options, [&](Decoding& decoding, std::span<const int> chosen) {
+    for (std::size_t row = 0;
+         const std::vector<Hypothesis>& found : decoding.beams(decoding.pass)) {
+      std::vector<ScoredTranscript>& list = lists[chosen[row++]];
+      for (const auto& [actions, log_probability, score] : found) {
+        list.push_back({transcript_of(actions), log_probability, score});
+      }
+    }
+  });
+  for (std::vector<ScoredTranscript>& list : lists) {
+    list.resize(std::max<std::size_t>(list.size(), 1));
+  }
+  return lists;
+}
+
+std::vector<std::vector<float>> Transcriber::attention(int utterance,
+                                                       const Transcript& transcript) {
+  std::vector<std::vector<float>> rows;
+  if (transcript.actions.empty()) {
+    return rows;
+  }
+  Device& device = model_.device();
+  run_batch({&utterance, 1}, {}, true, [&](Decoding& decoding, std::span<const int> /*chosen*/) {
+    std::vector<Token> script = transcript.actions;
+    script.resize(decoding.script.size(), ops::kEndToken);
+    device.upload(decoding.script.data, script.data(), ops::bytes_of(decoding.script).size);
+    roll_in(device, decoding.pass, {decoding.trajectory, decoding.script}, decoding.batch.caps);
+    const Index frames = device.download(decoding.pass.encoded_lengths()).front();
+    for (Index step = 0; step < std::ssize(transcript.actions); ++step) {
+      rows.push_back(device.download(decoding.pass.attention()[step][0].slice(0, 0, frames)));
+    }
+  });
+  return rows;
 }
 
 Evaluation evaluate(const std::vector<Utterance>& utterances,

@@ -24,6 +24,9 @@ struct AttentionMemory {
   View<const std::int32_t, 1> lengths;  ///< [B]
   const float* scorer;                  ///< [A]
   View<const float, 2> filter;          ///< [K, A], with K = 0 for no filter.
+  int copies = 1;  ///< Neighbouring rows of the decoder that attend to one of these B examples.
+
+  OCD_HOST_DEVICE int example(Index row) const { return static_cast<int>(row) / copies; }
 };
 
 /// What the two passes of a step share.
@@ -45,13 +48,14 @@ struct AttentionStep {
   /// Fills and returns the energies of one frame.
   template <class Team>
   OCD_HOST_DEVICE float* energise(Team team, Index row, int frame) const {
+    const int example = memory.example(row);
     const int width = static_cast<int>(queries.shape[1]);
-    const Range span = taps(frame, memory.lengths[row]);
+    const Range span = taps(frame, memory.lengths[example]);
     const float* const filter = memory.filter.data + span.first * width;
     const float* const last =
         previous[row].data + (frame + memory.filter.shape[0] / 2 - span.first);
     const float* const query = queries[row].data;
-    const auto key = memory.keys[row][frame].data;
+    const auto key = memory.keys[example][frame].data;
     float* const energy = energies[row][frame].data;
     team.sum_columns(
         span.count, width, [&](int k, int a) { return filter[k * width + a] * last[-k]; },
@@ -87,7 +91,7 @@ struct AttentionForward {
       return;
     }
     const AttentionMemory& memory = step.memory;
-    const int length = memory.lengths[row];
+    const int length = memory.lengths[memory.example(row)];
     float* const weights = step.weights[row].data;
     team.for_each_part(length, [&](auto part, int frame) {
       const float* const energy = step.energise(part, row, frame);
@@ -102,7 +106,7 @@ struct AttentionForward {
     team.for_each(length, [&](int t) { weights[t] /= total; });
     team.sync();
 
-    const auto values = memory.values[row].data;
+    const auto values = memory.values[memory.example(row)].data;
     const auto context = contexts[row].data;
     const Index width = contexts.shape[1];
     team.sum_columns(
@@ -138,7 +142,7 @@ struct AttentionBackward {
       team.for_each(width, [&](int a) { d_query[a] = 0.0F; });
       return;
     }
-    const int length = step.memory.lengths[row];
+    const int length = step.memory.lengths[step.memory.example(row)];
     const float* const d_scores = through_softmax(team, row, length);
     team.for_each_part(length, [&](auto part, int frame) {
       const float* const energy = step.energise(part, row, frame);
@@ -172,7 +176,7 @@ struct AttentionBackward {
     const float* const d_context = d_contexts[row].data;
     float* const d_weights = sums.weights[row].data;
     team.for_each_part(length, [&](auto part, int frame) {
-      const auto value = step.memory.values[row][frame].data;
+      const auto value = step.memory.values[step.memory.example(row)][frame].data;
       const float sum =
           part.sum(d_contexts.shape[1], [&](int e) { return d_context[e] * value[e]; });
       part.once([&] { d_weights[frame] += sum; });
@@ -211,6 +215,26 @@ struct AttentionBackward {
           [&](int t, int a) { return frames[t * width + a] * previous[t]; },
           [&](int a, float sum) { d_tap[a] += kLocationGain * sum; });
     });
+  }
+};
+
+/// Adds up the keys' gradients over each example's rows. A row is one frame of one example.
+struct SumCopies {
+  static constexpr int kTeam = kWarp;
+
+  View<const float, 3> from;  ///< [B * copies, T, A]
+  View<Real, 3> to;           ///< [B, T, A]
+
+  template <class Team>
+  OCD_HOST_DEVICE void operator()(Team team, Index row) const {
+    const Index copies = from.shape[0] / to.shape[0];
+    const Index example = row / to.shape[1];
+    const Index frame = row % to.shape[1];
+    const float* const in = from[example * copies][frame].data;
+    const auto out = to[example][frame].data;
+    team.sum_columns(
+        copies, to.shape[2], [&](int copy, int a) { return in[copy * from.strides[0] + a]; },
+        [&](int a, float sum) { out[a] = sum; });
   }
 };
 

@@ -1,4 +1,4 @@
-// Choosing each step's action, and the targets that need no oracle.
+// Choosing each step's action.
 #pragma once
 
 #include <ocd/loss.hpp>
@@ -8,16 +8,14 @@
 
 namespace ocd::ops {
 
-/// Whose actions make the prefix.
-enum class RollIn : std::uint8_t {
-  reference,  ///< The gold token at that position.
-  sample,     ///< A draw from the model's softmax.
-  greedy,     ///< The model's highest score.
+/// A script says, before the loop runs, how each step picks its action: an entry is the token to
+/// take, or one of these.
+enum Cue : Token {
+  kGreedy = -1,  ///< The model's highest score.
+  kSample = -2,  ///< A draw from the model's softmax.
+  kGreedyButNotEnd = -3,
+  kSampleButNotEnd = -4,
 };
-
-OCD_HOST_DEVICE Token gold_token(const Sequences& references, Index row, Index step) {
-  return step < references.lengths[row] ? references.tokens[step][row] : kEndToken;
-}
 
 /// Readies a trajectory whose actions have been zeroed.
 struct StartTrajectory {
@@ -35,18 +33,30 @@ struct StartTrajectory {
 
 /// How a batch picks its actions.
 struct Chooser {
-  RollIn roll_in;
-  Noise noise;           ///< Not needed by a greedy roll-in with no expert.
-  Sequences references;  ///< Needed only by the reference roll-in.
   Trajectory trajectory;
+  View<const Token, 2> script;  ///< [S, B]. Without one, every step is greedy.
+  Noise noise;                  ///< For samples.
+  int copies = 1;               ///< Neighbouring rows that share an example, but not their draws.
 
-  /// Every roll-in takes the token whose score plus this is highest.
+  OCD_HOST_DEVICE Token cue(Index row, int step) const {
+    return script ? script[step][row] : kGreedy;
+  }
+
+  OCD_HOST_DEVICE Random random(Index row, Purpose purpose) const {
+    return noise.of(row, purpose, static_cast<int>(row) % copies);
+  }
+
+  /// Every step takes the token whose score plus this is highest.
   OCD_HOST_DEVICE float perturbation(Index row, int step, Token token) const {
-    if (roll_in == RollIn::reference) {
-      return token == gold_token(references, row, step) ? kInfinity : 0;
+    const Token given = cue(row, step);
+    if (given >= 0) {
+      return token == given ? kInfinity : 0;
     }
-    return roll_in == RollIn::sample
-               ? to_gumbel(noise.of(row, Purpose::sample)(step, token).words[0])
+    if (token == kEndToken && (given == kGreedyButNotEnd || given == kSampleButNotEnd)) {
+      return -kInfinity;
+    }
+    return given == kSample || given == kSampleButNotEnd
+               ? to_gumbel(random(row, Purpose::sample)(step, token).words[0])
                : 0;
   }
 
@@ -59,14 +69,34 @@ struct Chooser {
   }
 };
 
+/// What a step of a mixed roll-in takes when it is not the model's turn.
+enum class Expert : std::uint8_t {
+  any,        ///< An optimal token, drawn uniformly.
+  likeliest,  ///< The optimal token that the model scores highest.
+  gold,       ///< The reference's token at that position. The roll-in runs for the gold length.
+};
+
+OCD_HOST_DEVICE bool is_experts_turn(const RandomBits& bits, const Noise& noise) {
+  return to_uniform(bits.words[0]) < noise.update->beta;
+}
+
+/// The member of a set with the highest score.
+template <class Team>
+OCD_HOST_DEVICE Token likeliest(Team team, const View<const Token, 1>& set, int count,
+                                RealPointer<const Real> scores) {
+  return set[team.argmax(count, [&](int i) -> float { return scores[set[i]]; })];
+}
+
 struct ChooseActions {
   static constexpr int kTeam = 128;
 
   Chooser chooser;
   DecoderStep at;
   View<const Real, 2> scores;  ///< [B, V]
-  /// [1, B, K], optional. With the update's chance beta, a step takes one of these tokens instead.
-  TargetSets expert;
+  /// [1, B, K], optional. With the update's chance beta, a step that the script leaves to the model
+  /// takes one of these tokens instead.
+  TargetSets optimal;
+  Expert expert;
 
   template <class Team>
   OCD_HOST_DEVICE void operator()(Team team, Index index) const {
@@ -74,35 +104,28 @@ struct ChooseActions {
     if (!at.is_active(row)) {
       return;
     }
-    const auto score = scores[row].data;
-    Token action = team.argmax(scores.shape[1], [&](int token) {
-      return score[token] + chooser.perturbation(row, at.number, token);
-    });
-    if (expert.counts) {
-      const RandomBits bits = chooser.noise.of(row, Purpose::expert)(at.number);
-      if (to_uniform(bits.words[0]) < chooser.noise.update->beta) {
-        action = expert.tokens[0][row][to_below(bits.words[1], expert.counts[0][row])];
-      }
-    }
+    const Token action = choose(team, row);
+    team.sync();  // Every member has read the row's length, which an end token changes.
     team.once([&] { chooser.record(row, at.number, action); });
   }
-};
-
-/// Each step's target is the gold token at its position, whatever the prefix.
-struct GoldTargets {
-  static constexpr int kTeam = kThread;
-
-  Sequences references;
-  View<const std::int32_t, 1> steps;
-  View<Token, 3> tokens;  ///< [S, B, 1]
-  View<std::int32_t, 2> counts;
 
   template <class Team>
-  OCD_HOST_DEVICE void operator()(Team /*team*/, Index cell) const {
-    const Index step = cell / counts.shape[1];
-    const Index row = cell % counts.shape[1];
-    tokens[step][row][0] = gold_token(references, row, step);
-    counts[step][row] = step < steps[row] ? 1 : 0;
+  OCD_HOST_DEVICE Token choose(Team team, Index row) const {
+    if (const Token given = chooser.cue(row, at.number); given >= 0) {
+      return given;
+    }
+    const auto score = scores[row].data;
+    if (optimal.counts) {
+      const RandomBits bits = chooser.random(row, Purpose::expert)(at.number);
+      if (is_experts_turn(bits, chooser.noise)) {
+        const int count = optimal.counts[0][row];
+        return expert == Expert::likeliest ? likeliest(team, optimal.tokens[0][row], count, score)
+                                           : optimal.tokens[0][row][to_below(bits.words[1], count)];
+      }
+    }
+    return team.argmax(scores.shape[1], [&](int token) {
+      return score[token] + chooser.perturbation(row, at.number, token);
+    });
   }
 };
 

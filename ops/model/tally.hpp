@@ -14,6 +14,8 @@ struct Tally {
   double capped = 0;  ///< Sequences that were cut off before their end token.
   double updates = 0;
   double gradient_norms = 0;
+  double ctc_loss = 0;
+  double ctc_impossible = 0;  ///< Sequences with too few frames for their reference.
 };
 
 /// Adds a batch to the tally, and gives the optimiser its normaliser. One row does it all.

@@ -23,6 +23,9 @@ struct Trajectory {
 
   /// The tokens that the model was fed: every action but a sequence's last.
   Sequences hypotheses() const { return {actions.slice(0, 1, capacity()), prefixes}; }
+
+  /// Every action, with the end token if there is one.
+  Sequences taken() const { return {actions.slice(0, 1, capacity()), steps}; }
 };
 
 /// One step of the loop, for a range of the batch's rows.

@@ -15,6 +15,7 @@ struct Update {
   std::uint32_t number = 0;  ///< From 1.
   float learning_rate = 0;
   float beta = 0;  ///< The chance that the expert, not the model, takes a step of the roll-in.
+  float weight_noise = 0;  ///< Its deviation.
 };
 
 /// The source of a batch's randomness. Without an update there is none: no dropout, no

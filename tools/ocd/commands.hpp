@@ -7,6 +7,7 @@ namespace ocd {
 
 void add_prepare_command(CLI::App& app);
 void add_train_command(CLI::App& app);
+void add_compare_command(CLI::App& app);
 void add_decode_command(CLI::App& app);
 void add_evaluate_command(CLI::App& app);
 void add_score_command(CLI::App& app);

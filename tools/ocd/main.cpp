@@ -33,7 +33,8 @@ void restart_with_short_spins(char** argv) {
 }
 
 int run(int argc, char** argv) {
-  if (argc > 1 && std::string_view(argv[1]) == "train") {
+  if (const std::string_view command = argc > 1 ? argv[1] : "";
+      command == "train" || command == "compare") {
     restart_with_short_spins(argv);
   }
   CLI::App app("Trains speech recognisers by Optimal Completion Distillation.", "ocd");
@@ -41,6 +42,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   ocd::add_prepare_command(app);
   ocd::add_train_command(app);
+  ocd::add_compare_command(app);
   ocd::add_decode_command(app);
   ocd::add_evaluate_command(app);
   ocd::add_score_command(app);

@@ -21,8 +21,7 @@ Keys, each with the value that it has where a recipe leaves it out:
 )";
 
 struct TrainArguments {
-  std::string recipe;
-  std::vector<std::string> assignments;
+  RecipeArguments recipe;
   TrainingJob job;
 };
 
@@ -32,29 +31,17 @@ void add_train_command(CLI::App& app) {
   const auto arguments = std::make_shared<TrainArguments>();
   TrainingJob& job = arguments->job;
   CLI::App* command = app.add_subcommand("train", "Train a model, and keep the best on validation");
-  const auto add_path = [&](const char* name, std::filesystem::path& path, const char* type,
-                            const char* help) {
-    command
-        ->add_option_function<std::string>(
-            name, [&path](const std::string& text) { path = text; }, help)
-        ->required()
-        ->type_name(type);
-  };
-  command->add_option("RECIPE", arguments->recipe, "A JSON file, or a built-in name such as digits")
-      ->required()
-      ->type_name("");
-  add_path("--train", job.train, "FILE", "Manifest to learn from");
-  add_path("--valid", job.valid, "FILE", "Manifest that picks the best model");
-  add_path("--out", job.out, "RUN", "New folder for the config, log, model and checkpoint");
-  add_device_option(*command, job.device);
-  command
-      ->add_option("--set", arguments->assignments, "Change a key of the recipe; may be repeated")
-      ->allow_extra_args(false)
-      ->type_name("KEY=VALUE");
+  add_path_option(*command, "--train", job.train, "FILE", "Manifest to learn from")->required();
+  add_path_option(*command, "--valid", job.valid, "FILE", "Manifest that picks the best model")
+      ->required();
+  add_path_option(*command, "--out", job.out, "RUN",
+                  "New folder for the config, log, model and checkpoint")
+      ->required();
+  add_training_options(*command, arguments->recipe, job);
   command->add_flag("--resume", job.resume, "Continue from the run's checkpoint, if it has one");
   command->footer([] { return kTrainFooter + describe_settings(); });
   command->callback([arguments] {
-    arguments->job.recipe = load_recipe(arguments->recipe, arguments->assignments);
+    arguments->job.recipe = load_recipe(arguments->recipe.name, arguments->recipe.assignments);
     Progress progress = standard_error_progress();
     train(arguments->job, progress);
   });
