@@ -4,6 +4,7 @@ add_library(ocd_data OBJECT
   feature_set.cpp
   features.cpp
   filterbank.cpp
+  kaldi_archive.cpp
   lines.cpp
   manifest.cpp
   normalisation.cpp
@@ -11,7 +12,8 @@ add_library(ocd_data OBJECT
   text.cpp
   vocabulary.cpp
   ../common/files.cpp
-  ../common/jobs.cpp)
+  ../common/jobs.cpp
+  ../common/shell.cpp)
 ocd_configure_target(ocd_data)
 add_subdirectory(corpora)
 

@@ -117,6 +117,19 @@ TEST_F(Fsdd, StringsDependOnTheSeedAndNotOnOtherSplits) {
   EXPECT_NE(read_file(path("a/test.jsonl")), read_file(path("c/test.jsonl")));
 }
 
+TEST_F(Fsdd, LongStringsHaveTwiceTheMostDigitsAndOnlyTestTakes) {
+  prepare("plain");
+  EXPECT_FALSE(fs::exists(path("plain/test-long.jsonl")));
+  prepare("out", {.train = 1, .valid = 1, .test = 1, .test_long = 3});
+  const auto utterances = read_manifest(path("out/test-long.jsonl"));
+  ASSERT_THAT(utterances, SizeIs(3));
+  for (const Utterance& utterance : utterances) {
+    const auto clips = clips_in(read_audio(utterance.audio, 8000));
+    EXPECT_THAT(clips, SizeIs(14));
+    EXPECT_TRUE(std::ranges::all_of(clips, [](const Clip* clip) { return clip->take <= 4; }));
+  }
+}
+
 // Error rates can be compared only if every platform draws the same strings.
 TEST_F(Fsdd, StringsNeverChange) {
   prepare("out", {0, 0, 2});

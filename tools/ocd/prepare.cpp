@@ -43,6 +43,7 @@ void add_digit_string_options(CLI::App& command, DigitStringOptions& options) {
   add("--train", options.train, "Strings to train on", counts);
   add("--valid", options.valid, "Strings to validate on", counts);
   add("--test", options.test, "Strings to test on", counts);
+  add("--test-long", options.test_long, "Strings of 14 digits, for test-long.jsonl", counts);
   add("--sample-rate", options.sample_rate, "Of the audio that is written, in Hz",
       CLI::Range(1000, 192'000));
 }

@@ -9,6 +9,4 @@ target_sources(ocd_data PRIVATE
   output_folder.cpp
   source_folder.cpp
   splits.cpp
-  write_corpus.cpp
-  ../kaldi_archive.cpp
-  ../../common/shell.cpp)
+  write_corpus.cpp)

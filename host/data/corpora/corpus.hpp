@@ -19,6 +19,7 @@ struct DigitStringOptions {
   int valid = 1000;
   int test = 1000;
   int sample_rate = 8000;
+  int test_long = 0;  ///< Twice as long as any of the others.
 };
 
 struct PrepareOptions {

@@ -34,12 +34,15 @@ struct SplitRule {
   int last_take;
   const char* takes;  ///< The same range, in words.
   int DigitStringOptions::* count;
+  bool is_long =
+      false;  ///< Its strings have twice kMaxDigits, and it is left out if there are none.
 };
 
 constexpr std::array kSplitRules{
     SplitRule{"train", 8, std::numeric_limits<int>::max(), "8 and up", &DigitStringOptions::train},
     SplitRule{"valid", 5, 7, "5 to 7", &DigitStringOptions::valid},
     SplitRule{"test", 0, 4, "0 to 4", &DigitStringOptions::test},
+    SplitRule{"test-long", 0, 4, "0 to 4", &DigitStringOptions::test_long, true},
 };
 
 struct Clip {
@@ -137,7 +140,7 @@ std::vector<DigitString> draw_strings(const std::vector<Clip>& clips, const Spli
   const auto use = [](const auto& entry) { return entry.second.uses_per_clip(); };
   for (DigitString& digits : strings) {
     Deck& least_used = std::ranges::min_element(decks, {}, use)->second;
-    digits.resize(1 + random.below(kMaxDigits));
+    digits.resize(rule.is_long ? 2 * kMaxDigits : 1 + random.below(kMaxDigits));
     for (SpokenDigit& digit : digits) {
       digit.clip = least_used.deal(random);
       digit.silence = random.below(max_silence + 1);
@@ -188,7 +191,9 @@ std::vector<Split> prepare_fsdd(const PrepareOptions& options) {
       files.push_back(utterances.back().audio);
       strings.push_back(std::move(digits));
     }
-    splits.push_back({rule.name, std::move(utterances)});
+    if (!rule.is_long || !utterances.empty()) {
+      splits.push_back({rule.name, std::move(utterances)});
+    }
   }
   for (const Split& split : splits) {
     files.emplace_back(split.manifest_name());
