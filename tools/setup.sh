@@ -75,10 +75,10 @@ install_packages() {
   ((${#missing[@]} == 0)) || fail "installed, but still not found: ${missing[*]}"
 }
 
-install_python_linters() {
+install_python_packages() {
   local pins=$root/tools/lint/requirements.txt
   cmp -s "$pins" "$venv/requirements.txt" && return
-  say "installing ruff and mypy in $venv"
+  say "installing ruff, mypy and matplotlib in $venv"
   python3 -m venv --clear "$venv"
   "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$pins" >&2
   cp "$pins" "$venv"
@@ -107,7 +107,7 @@ prepare_toolchain() {
 # setup GROUP...
 setup() {
   install_packages build "$@"
-  [[ " $* " != *" lint "* ]] || install_python_linters
+  [[ " $* " != *" lint "* ]] || install_python_packages
   prepare_toolchain
 }
 
@@ -119,7 +119,7 @@ Installs what the build needs, except CUDA, and what these groups need (by defau
   test   the tests, and SentencePiece, without which the build has no subwords
   demo   the demo's synthetic speech
   bench  the benchmarks and the offline bundle
-  lint   the linters
+  lint   the linters, and matplotlib for tools/plot.py, in build/venv
   ci     the rest of .ci/run
 END
 }
