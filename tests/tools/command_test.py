@@ -5,22 +5,13 @@ python3 tests/tools/command_test.py build/bin/ocd
 """
 
 import json
-import os
-import subprocess
-import sys
-import tempfile
-import unittest
 from pathlib import Path
-from typing import Any
+from statistics import fmean
 
 from recordings import write_digit
+from workspace import COMPARE, LEARNERS, TRAIN, WorkspaceTest, main, parse_lines, read_lines
 
-COMMANDS = ["prepare", "train", "decode", "evaluate", "score", "oracle"]
-TRAIN = (
-    "train digits --train data/train.jsonl --valid data/valid.jsonl --out run --device cpu"
-    " --set train.steps=20 --set train.log_every=10 --set train.batch_size=4"
-    " --set encoder.hidden=8 --set decoder.hidden=8"
-)
+COMMANDS = ["prepare", "train", "compare", "decode", "evaluate", "score", "oracle"]
 
 # For the reference SUNDAY: a prefix, its distances, their minimum, and the targets.
 ORACLE_ROWS = {
@@ -40,35 +31,11 @@ ORACLE_ROWS = {
 }
 
 
-def read_lines(path: str) -> list[Any]:
-    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+def losses(run: str) -> list[float]:
+    return [line["loss"] for line in read_lines(f"{run}/metrics.jsonl") if "loss" in line]
 
 
-class CommandTest(unittest.TestCase):
-    """Its tests share one prepared corpus and one run, in the working folder."""
-
-    binary: Path
-    prepared: subprocess.CompletedProcess[str]
-    trained: subprocess.CompletedProcess[str]
-
-    @classmethod
-    def ocd(cls, arguments: str, status: int = 0) -> subprocess.CompletedProcess[str]:
-        result = subprocess.run(
-            [cls.binary, *arguments.split()], capture_output=True, text=True, check=False
-        )
-        if result.returncode != status:
-            raise AssertionError(f"`ocd {arguments}` gave {result.returncode}:\n{result.stderr}")
-        return result
-
-    @classmethod
-    def setUpClass(cls) -> None:
-        Path("clips").mkdir()
-        for digit in range(3):
-            for take in (0, 5, 8):
-                write_digit(Path(f"clips/{digit}_ann_{take}.wav"), digit, 0.1)
-        cls.prepared = cls.ocd("prepare fsdd clips data --train 12 --valid 3 --test 5")
-        cls.trained = cls.ocd(TRAIN)
-
+class CommandTest(WorkspaceTest):
     def test_prepare_writes_and_lists_three_splits(self) -> None:
         for split, count in (("train", 12), ("valid", 3), ("test", 5)):
             self.assertIn(f"data/{split}.jsonl", self.prepared.stdout)
@@ -86,7 +53,73 @@ class CommandTest(unittest.TestCase):
         self.assertEqual(steps, [10, 20])
 
     def test_resuming_a_finished_run_succeeds(self) -> None:
-        self.assertIn("already reached", self.ocd(f"{TRAIN} --resume").stderr)
+        self.assertIn("already reached", self.ocd(f"{TRAIN} --out run --resume").stderr)
+
+    def test_each_learner_trains_with_losses_of_its_own(self) -> None:
+        for name in LEARNERS:
+            self.ocd(f"{TRAIN} --out {name} --set learner.name={name} --set learner.beta_steps=10")
+        self.assertEqual(len({tuple(losses(name)) for name in LEARNERS}), len(LEARNERS))
+
+    def test_init_starts_from_the_weights_of_a_run(self) -> None:
+        self.ocd(f"{TRAIN} --out warm --init run --set optimizer.learning_rate=1e-12 --set seed=2")
+        scores = [
+            parse_lines(self.ocd(f"decode {run} clips/2_ann_0.wav --json --device cpu").stdout)[0]
+            for run in ("run", "warm")
+        ]
+        self.assertAlmostEqual(*(line["hypotheses"][0]["score"] for line in scores), delta=1e-5)
+
+    def test_compare_tabulates_what_evaluate_gives_for_each_run(self) -> None:
+        compare = f"{COMPARE} --out table --learners mle,ocd --seeds 2"
+        heading, _, *rows = self.ocd(compare).stdout.splitlines()
+        table = json.loads(self.ocd(f"{compare} --json").stdout)
+        self.assertEqual(
+            heading, "| Learner | valid CER % | valid WER % | test CER % | test WER % |"
+        )
+        for name, row in zip(("mle", "ocd"), rows, strict=True):
+            evaluate = "evaluate table/{}-seed{} data/valid.jsonl --json --device cpu"
+            rates = [json.loads(self.ocd(evaluate.format(name, n)).stdout)["cer"] for n in (1, 2)]
+            self.assertEqual(table[name]["valid"]["cer"]["seeds"], rates)
+            self.assertIn(f"| {name} | {100 * fmean(rates):.2f} ± ", row)
+
+    def test_a_second_comparison_trains_nothing(self) -> None:
+        compare = f"{COMPARE} --out twice --learners ocd"
+        first = self.ocd(compare)
+        log = read_lines("twice/ocd-seed1/metrics.jsonl")
+        second = self.ocd(compare)
+        self.assertEqual(second.stdout, first.stdout)
+        self.assertIn("step 10/20", first.stderr)
+        self.assertNotIn("step 10/20", second.stderr)
+        self.assertEqual(read_lines("twice/ocd-seed1/metrics.jsonl"), log)
+
+    def test_a_stopped_comparison_ends_like_an_unbroken_one(self) -> None:
+        compare = f"{COMPARE} --set train.validate_every=10 --json"
+        self.ocd(f"{compare} --out stopped --learners mle --set train.steps=10")
+        before = read_lines("stopped/mle-seed1/metrics.jsonl")
+        resumed = self.ocd(f"{compare} --out stopped --learners mle,ocd")
+        unbroken = self.ocd(f"{compare} --out unbroken --learners mle,ocd")
+        self.assertEqual(resumed.stdout, unbroken.stdout)
+        self.assertEqual(losses("stopped/mle-seed1"), losses("unbroken/mle-seed1"))
+        # The lines hold timings, which training again would change.
+        self.assertEqual(read_lines("stopped/mle-seed1/metrics.jsonl")[: len(before)], before)
+
+    def test_decode_ranks_hypotheses_and_attends_alike_for_wav_and_flac(self) -> None:
+        for name in ("a.wav", "b.flac"):
+            write_digit(Path(name), 1, 0.3)
+        decode = "decode run a.wav b.flac --device cpu --beam 4"
+        wav, flac = parse_lines(self.ocd(f"{decode} --n-best 3 --attention").stdout)
+        self.assertEqual(wav | {"id": "b"}, flac)
+
+        scores = [hypothesis["score"] for hypothesis in wav["hypotheses"]]
+        self.assertEqual(len(scores), 3)
+        self.assertEqual(scores, sorted(scores, reverse=True))
+        self.assertEqual(
+            "".join(wav["tokens"]).removesuffix("</s>").split(), wav["pred_text"].split()
+        )
+        self.assertEqual([round(sum(row), 4) for row in wav["attention"]], [1] * len(wav["tokens"]))
+        self.assertEqual(
+            self.ocd(f"{decode} --trn").stdout.split(),
+            f"{wav['pred_text']} (a) {flac['pred_text']} (b)".split(),
+        )
 
     def test_decode_prints_a_line_for_each_input_in_order(self) -> None:
         lines = self.ocd("decode run clips/2_ann_0.wav data/test.jsonl --device cpu").stdout
@@ -108,6 +141,24 @@ class CommandTest(unittest.TestCase):
         errors = scored["substitutions"] + scored["deletions"] + scored["insertions"]
         self.assertEqual(scored["reference_words"], words)
         self.assertAlmostEqual(scored["wer"], errors / words)
+
+    def test_score_reads_each_format_that_decode_prints(self) -> None:
+        inputs = "run data/test.jsonl --device cpu --beam 3 --min-length 2"
+        evaluated = self.ocd(f"evaluate {inputs}").stdout
+        for flag, file in (("--trn", "heard.trn"), ("--json", "heard.jsonl")):
+            with self.subTest(flag):
+                Path(file).write_text(self.ocd(f"decode {inputs} {flag}").stdout)
+                self.assertEqual(self.ocd(f"score data/test.jsonl {file}").stdout, evaluated)
+
+    def test_score_reports_speakers_and_a_second_system(self) -> None:
+        rows = read_lines("data/test.jsonl")
+        Path("silent.txt").write_text("".join(f"{row['id']}\n" for row in rows))
+        score = "score data/test.jsonl data/test.jsonl --against silent.txt --speakers"
+        report = json.loads(self.ocd(f"{score} --json").stdout)
+        speakers = [(row["speaker"], row["utterances"], row["wer"]) for row in report["speakers"]]
+        self.assertEqual(speakers, [("ann", len(rows), 0)])
+        self.assertEqual(report["against"]["bootstrap"]["wer"]["difference"], -1)
+        self.assertIn("WER difference -100.00 points", self.ocd(score).stdout)
 
     def test_oracle_gives_the_worked_examples(self) -> None:
         for hypothesis in ("SATRAPY", "SATURDAY"):
@@ -134,7 +185,7 @@ class CommandTest(unittest.TestCase):
             with self.subTest(command):
                 self.assertIn(f"\n  {command} ", overview)
                 result = self.ocd(f"{command} --help")
-                self.assertIn(f"  ocd {command} ", result.stdout.partition("Example:")[2])
+                self.assertIn(f"  ocd {command} ", result.stdout.partition("\nExample")[2])
                 self.assertEqual(result.stderr, "")
 
     def test_bad_usage_or_input_exits_with_2_and_names_the_cause(self) -> None:
@@ -144,8 +195,12 @@ class CommandTest(unittest.TestCase):
             "prepare timit clips other": "fsdd",
             "prepare fsdd nowhere other": "nowhere",
             "train digits": "--train",
-            TRAIN: "--resume",
-            f"{TRAIN} --set train.step=1": "train.step",
+            f"{TRAIN} --out run": "--resume",
+            f"{TRAIN} --out other --set train.step=1": "train.step",
+            f"{TRAIN} --out other --init run --set decoder.hidden=4": "decoder.hidden",
+            f"{COMPARE} --out other --learners ocd,searn": "searn",
+            "decode run data/test.jsonl --beam 2 --n-best 3": "--n-best",
+            "decode run data/test.jsonl --trn --json": "--trn",
             "decode run nowhere.wav --device cpu": "nowhere.wav",
             "decode run data/test.jsonl --device tpu": "tpu",
             "decode data data/test.jsonl": "model.safetensors",
@@ -161,7 +216,4 @@ class CommandTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    CommandTest.binary = Path(sys.argv.pop(1)).resolve()
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        unittest.main()
+    main()

@@ -6,15 +6,18 @@ Trains twice, the second time for a few more steps, and compares the totals. Exi
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from recordings import write_digit
+from workspace import LEARNERS, TINY_MODEL
 
 STEPS = 4  # Enough to go once round the staging slots.
 EXTRA_STEPS = 3
@@ -34,6 +37,24 @@ EXTRA_TOTALS = {
     "host_synchronizations": 0,
     "device_to_host_bytes": 0,
 }
+EVERY_LAYER = (
+    "features.mel_bins=8 features.stack=1 encoder.convolutions=2 encoder.channels=2"
+    " encoder.conv_lstm=2 encoder.projection=8 encoder.ctc_weight=0.3 optimizer.weight_noise=0.01"
+)
+
+
+class Case(NamedTuple):
+    name: str
+    settings: str
+    fused: bool | None = None  # Whether all of the fused kernels must run, or none may.
+
+
+CASES = [
+    Case("auto", "strategy=auto", fused=True),
+    Case("general", "strategy=general", fused=False),
+    Case("every-layer", f"{TINY_MODEL} {EVERY_LAYER}"),
+    *(Case(name, f"{TINY_MODEL} learner.name={name}") for name in LEARNERS),
+]
 
 
 class Profile(NamedTuple):
@@ -53,18 +74,18 @@ class Trainer:
     binary: Path
     manifest: Path
 
-    def profile(self, strategy: str, steps: int) -> Profile:
-        run = self.manifest.with_name(f"{strategy}-{steps}")
+    def profile(self, case: Case, steps: int) -> Profile:
+        run = self.manifest.with_name(f"{case.name}-{steps}")
         report = run.with_suffix(".json")
         # Run eagerly, a staging slot is always free, so any wait that is counted is another.
         command: list[str | Path] = [self.simulator, "--eager", "--profile-json", report]
         command += [self.binary, "train", "digits", "--device", "cuda", "--out", run]
         command += ["--train", self.manifest, "--valid", self.manifest]
-        for setting in (f"strategy={strategy}", f"train.steps={steps}", "train.batch_size=2"):
+        for setting in (*case.settings.split(), f"train.steps={steps}", "train.batch_size=2"):
             command += ["--set", setting]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
-            sys.exit(f"training exited with {result.returncode}:\n{result.stderr}")
+            sys.exit(f"{case.name}: training exited with {result.returncode}:\n{result.stderr}")
         profile = json.loads(report.read_text())
         return Profile(profile["totals"], [kernel["name"] for kernel in profile["kernels"]])
 
@@ -79,14 +100,16 @@ def write_manifest(folder: Path) -> Path:
     return manifest
 
 
-def checks(trainer: Trainer, strategy: str) -> Iterator[Check]:
-    shorter = trainer.profile(strategy, STEPS)
-    longer = trainer.profile(strategy, STEPS + EXTRA_STEPS)
+def checks(trainer: Trainer, case: Case) -> Iterator[Check]:
+    shorter = trainer.profile(case, STEPS)
+    longer = trainer.profile(case, STEPS + EXTRA_STEPS)
     for total, extra in EXTRA_TOTALS.items():
         yield Check(f"extra {total}", longer.totals[total] - shorter.totals[total], extra)
+    if case.fused is None:
+        return
     for kernel in FUSED_KERNELS:
         ran = any(kernel in name for name in longer.kernels)
-        yield Check(f"{kernel} ran", ran, strategy == "auto")
+        yield Check(f"{kernel} ran", ran, case.fused)
 
 
 def main() -> int:
@@ -97,12 +120,15 @@ def main() -> int:
 
     status = 0
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["OCD_CACHE_DIR"] = f"{folder}/cache"
         manifest = write_manifest(Path(folder))
         trainer = Trainer(arguments.simulator.absolute(), arguments.binary.absolute(), manifest)
-        for strategy in ("auto", "general"):
-            for what, found, expected in checks(trainer, strategy):
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            results = list(pool.map(lambda case: list(checks(trainer, case)), CASES))
+        for case, result in zip(CASES, results, strict=True):
+            for what, found, expected in result:
                 verdict = "ok" if found == expected else f"FAILED: expected {expected}"
-                print(f"{strategy:8}{what:40}{found!s:8}{verdict}")
+                print(f"{case.name:20}{what:40}{found!s:8}{verdict}")
                 status |= found != expected
     return status
 
