@@ -51,6 +51,7 @@ else
   setup demo
 fi
 cd "$root"
+export OCD_CACHE_DIR=$root/runs/cache
 
 heading "Building"
 build_command

@@ -233,8 +233,9 @@ parse_arguments() {
 
 parse_arguments "$@"
 mkdir -p "$out" && out=$(realpath "$out") && : >"$out/summary.md" || exit 2
-exports=$(mktemp -d) || exit 2
-trap 'rm -rf "$exports"' EXIT
+work=$(mktemp -d) && exports=$work/exports && mkdir "$exports" || exit 2
+trap 'rm -rf "$work"' EXIT
+export OCD_CACHE_DIR=$work/cache
 torch_site=$(find_torch_site)
 set_search_paths
 
