@@ -53,7 +53,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # For programs whose own speed does not matter, and whose files all include the same heavy headers.
 function(ocd_build_quickly target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${OCD_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 6)
+  if(NOT CMAKE_UNITY_BUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ${OCD_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 6)
+  endif()
   target_compile_options(${target} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
 endfunction()
 

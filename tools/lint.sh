@@ -29,15 +29,7 @@ write_compile_commands() {
 }
 
 clang_tidy() {
-  local units
-  write_compile_commands || return
-  units=$(jq --raw-output --arg root "$root/" --arg regex "$1" \
-    '.[].file | ltrimstr($root) | select(startswith("build/") | not) | select(test($regex))' \
-    $build/compile_commands.json | sort -u)
-  [[ $units ]] || fail "no .cpp or .cu file matches '$1'" 2
-  # The count of warnings is of those in the system's headers.
-  xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy-19 --quiet -p $build <<<"$units" 2>&1 |
-    sed -E '/^[0-9]+ warnings? generated/d'
+  write_compile_commands && tools/lint/tidy.py clang-tidy-19 $build/compile_commands.json "$1"
 }
 
 failed=()
