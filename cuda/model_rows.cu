@@ -51,6 +51,7 @@ template void Backend::for_each_row(Index, const ops::ChooseActions&) const;
 template void Backend::for_each_row(Index, const ops::PositionalTargets&) const;
 template void Backend::for_each_row(Index, const ops::LikeliestTargets&) const;
 template void Backend::for_each_row(Index, const ops::CompletionTargets&) const;
+template void Backend::for_each_row(Index, const ops::CountWritten&) const;
 template void Backend::for_each_row(Index, const ops::WeighByAdvantage&) const;
 template void Backend::for_each_row(Index, const ops::TallyBatch&) const;
 template void Backend::for_each_row(Index, const ops::StartBeams&) const;

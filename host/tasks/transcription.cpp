@@ -33,6 +33,7 @@ Transcription::Transcription(ops::Arena& arena, Device& device, const Sequences&
   workspace_ = arena.take_bytes(Device::oracle_workspace_bytes({batch, length, capacity}));
   table_rows_ = arena.take<ops::EditWord>({batch, ops::ceil_div(length, ops::kWordCells)});
   words_before_ = arena.take<std::int32_t>({batch, length + 1});
+  written_ = arena.take<std::int32_t>({batch});
   distances_ = arena.take<std::int32_t>({batch});
 }
 
@@ -66,7 +67,8 @@ void Transcription::one_completion(const ops::Trajectory& trajectory, bool same_
 }
 
 View<const std::int32_t, 1> Transcription::errors(const ops::Trajectory& trajectory) {
-  device_.optimal_completions(options_, references_, trajectory.hypotheses(),
+  device_.for_each_row(written_.size(), ops::CountWritten{trajectory, written_});
+  device_.optimal_completions(options_, references_, {trajectory.taken().tokens, written_},
                               {.distances = distances_}, workspace_);
   return distances_;
 }

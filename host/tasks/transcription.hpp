@@ -30,6 +30,7 @@ class Transcription final : public Task {
   View<const std::uint8_t, 1> starts_word_;
   View<ops::EditWord, 2> table_rows_;
   View<std::int32_t, 2> words_before_;
+  View<std::int32_t, 1> written_;
   View<std::int32_t, 1> distances_;
 };
 

@@ -53,6 +53,21 @@ struct LikeliestTargets {
   }
 };
 
+/// How many tokens each row wrote: its actions, less the end token, which one that was cut off
+/// lacks.
+struct CountWritten {
+  static constexpr int kTeam = kThread;
+
+  Trajectory trajectory;
+  View<std::int32_t, 1> lengths;
+
+  template <class Team>
+  OCD_HOST_DEVICE void operator()(Team /*team*/, Index row) const {
+    const int steps = trajectory.steps[row];
+    lengths[row] = trajectory.actions[steps][row] == kEndToken ? steps - 1 : steps;
+  }
+};
+
 /// Turns the cross-entropy of each row's own actions, and its gradient, into policy gradient's.
 ///
 /// A sample's weight is its baseline less its cost, over the number of samples. A cost is errors
