@@ -64,7 +64,7 @@ Workload tiny_workload() {
 }
 
 struct Data {
-  FeatureSet features;
+  SpeechSet speech;
   std::vector<std::vector<Token>> references;
 };
 
@@ -80,7 +80,7 @@ Data random_batch(const Workload& workload, const Recipe& recipe) {
     std::ranges::generate(references.emplace_back(workload.characters),
                           [&] { return character(generator); });
   }
-  return {{recipe.features.mel_bins, std::move(utterances)}, std::move(references)};
+  return {{.features = {recipe.features.mel_bins, utterances}}, std::move(references)};
 }
 
 Vocabulary numbered_tokens(int size) {
@@ -131,10 +131,10 @@ class Training {
  public:
   Training(const Workload& workload, const Recipe& recipe, DeviceKind kind)
       : data_(random_batch(workload, recipe)),
-        model_(endless_model(workload, recipe, data_.features)),
+        model_(endless_model(workload, recipe, data_.speech.features)),
         device_(open_device(kind, recipe)),
         loaded_(device_, model_),
-        updater_(loaded_, data_.features, data_.references) {}
+        updater_(loaded_, data_.speech, data_.references) {}
 
   /// Throws unless every roll-in took all its steps and the results are finite.
   Outcome run(int updates) {
@@ -179,10 +179,10 @@ void put_batch(TensorFile& file, const Workload& workload, const Data& data) {
   std::vector<float> frames;
   std::vector<float> references;
   for (Index row = 0; row < batch; ++row) {
-    frames.insert(frames.end(), data.features[row].begin(), data.features[row].end());
+    std::ranges::copy(data.speech.features[row], std::back_inserter(frames));
     references.insert(references.end(), data.references[row].begin(), data.references[row].end());
   }
-  file.put("batch.frames", {batch, workload.frames, data.features.bins()}, frames);
+  file.put("batch.frames", {batch, workload.frames, data.speech.features.bins()}, frames);
   file.put("batch.references", {batch, workload.characters}, references);
 }
 
@@ -192,7 +192,7 @@ void export_workload(const Workload& workload, DeviceKind kind,
                      const std::filesystem::path& folder) {
   const Recipe recipe = workload.recipe();
   const Data data = random_batch(workload, recipe);
-  TensorFile file = endless_model(workload, recipe, data.features).to_tensors();
+  TensorFile file = endless_model(workload, recipe, data.speech.features).to_tensors();
   put_batch(file, workload, data);
   for (const auto& [name, key, choice] :
        {std::tuple{"expected.teacher_forced", "learner.name", "mle"},

@@ -44,6 +44,11 @@ inline testing::AssertionResult all_zero(const Vector& values) {
   return identical(values, Vector(values.size()));
 }
 
+/// A count may stray by four deviations.
+inline void expect_binomial(double count, double trials, double chance) {
+  EXPECT_NEAR(count, trials * chance, 4 * std::sqrt(trials * chance * (1 - chance)));
+}
+
 /// The tiny model with dropout and every kind of augmentation.
 inline RecogniserOptions noisy_options() {
   RecogniserOptions options = kTinyOptions;

@@ -1,5 +1,6 @@
 #include "tests/models/device_lesson.hpp"
 
+#include "host/learners/lesson.hpp"
 #include "host/tasks/transcription.hpp"
 #include "tests/support/device_array.hpp"
 
@@ -64,40 +65,69 @@ Vector download(Device& device, View<const Real, 3> dense) {
   return copy.download();
 }
 
+template <class T>
+std::vector<T> repeat_each(const std::vector<T>& items, int copies) {
+  std::vector<T> repeated;
+  for (const T& item : items) {
+    repeated.insert(repeated.end(), copies, item);
+  }
+  return repeated;
+}
+
+/// With an example for each of the learner's rows.
+Exercise with_copies(Exercise exercise) {
+  exercise.examples = repeat_each(exercise.examples, exercise.learner.copies().size());
+  return exercise;
+}
+
 /// An exercise on a device, ready for any policy.
 class DeviceLesson {
  public:
-  DeviceLesson(Device& device, const Exercise& exercise, bool general_only = false)
+  DeviceLesson(Device& device, const Exercise& exercise, bool general_only = false,
+               const ops::Aggregate& aggregate = {})
       : device_(device),
-        exercise_(exercise),
-        batch_(std::ssize(exercise.examples)),
-        lengths_(upload(device, for_each_example(exercise, length_of))),
+        exercise_(with_copies(exercise)),
+        batch_(std::ssize(exercise_.examples)),
+        lengths_(upload(device, for_each_example(exercise_, length_of))),
         longest_(std::ranges::max(lengths_.download())),
         capacity_(exercise.learner.cap(longest_)),
-        references_(device, {batch_, longest_}, padded(exercise, &Example::reference, -1)),
-        caps_(upload(device, for_each_example(exercise,
+        references_(device, {batch_, longest_}, padded(exercise_, &Example::reference, -1)),
+        caps_(upload(device, for_each_example(exercise_,
                                               [&](const Example& example) {
                                                 return exercise.learner.cap(length_of(example));
                                               }))),
-        indices_(upload(device, for_each_example(exercise, std::mem_fn(&Example::index)))),
+        indices_(upload(device, for_each_example(exercise_, std::mem_fn(&Example::index)))),
         update_(device, sizeof(ops::Update)),
+        tally_(device, sizeof(ops::Tally)),
+        starts_word_(device, exercise.vocabulary),
         task_(device, device, Sequences{references_.view().transposed(), lengths_.view()},
-              exercise.vocabulary, capacity_, general_only),
-        lesson_(device, device, exercise.learner, capacity_, batch_, general_only) {
+              View<const std::uint8_t, 1>(static_cast<std::uint8_t*>(starts_word_.bytes().data),
+                                          {exercise.vocabulary}),
+              capacity_, general_only),
+        lesson_(device, device, exercise_.learner,
+                LessonRows{{update(), indices_.view()}, caps_.view(), capacity_, aggregate},
+                general_only) {
     update_.upload(std::vector{exercise.update});
+    tally_.upload(std::vector<ops::Tally>(1));
+    std::vector<std::uint8_t> flags(exercise.vocabulary);
+    for (Token token = 0; token < exercise.vocabulary; ++token) {
+      flags[token] = token == kSpace ? 1 : 0;
+    }
+    starts_word_.upload(flags);
   }
 
-  Index capacity() const { return capacity_; }
+  DecoderRows rows() const { return {capacity_, exercise_.learner.copies().size()}; }
 
-  ops::Noise noise() const {
-    return {static_cast<const ops::Update*>(update_.bytes().data), indices_.view()};
+  /// These two have an entry for each example, not for each row.
+  ops::Noise noise() const { return {update(), ops::every(indices_.view(), rows().copies)}; }
+  CtcTargets ctc_targets() const {
+    return {{ops::every(references_.view(), rows().copies).transposed(),
+             ops::every(lengths_.view(), rows().copies)},
+            tally()};
   }
 
   RolledIn roll_in(Policy& policy, bool keeps_scores) {
-    const Learner& learner = exercise_.learner;
-    ocd::roll_in(device_, policy,
-                 {learner.roll_in, noise(), task_->references(), lesson_->trajectory()},
-                 caps_.view(), learner.mixes() ? &*task_ : nullptr);
+    lesson_->roll_in(policy, *task_);
     RolledIn result{read_actions()};
     if (keeps_scores) {
       result.scores = read_scores(policy, result.actions).taken;
@@ -106,13 +136,10 @@ class DeviceLesson {
   }
 
   Learned learn(Policy& policy, float* gradient) {
-    DeviceBytes tally(device_, sizeof(ops::Tally));
-    tally.upload(std::vector<ops::Tally>(1));
-    lesson_->learn(policy, *task_, noise(), caps_.view(), gradient,
-                   static_cast<ops::Tally*>(tally.bytes().data));
+    lesson_->learn(policy, *task_, gradient, tally());
     const std::vector<Tokens> actions = read_actions();
     const auto [taken, later] = read_scores(policy, actions);
-    return {actions, tally.download<ops::Tally>().front(),
+    return {actions, tally_.download<ops::Tally>().front(),
             device_.download(View<const float, 1>(lesson_->normaliser(), {1})).front(), taken,
             later};
   }
@@ -124,6 +151,9 @@ class DeviceLesson {
   };
 
   static Index length_of(const Example& example) { return std::ssize(example.reference); }
+
+  const ops::Update* update() const { return static_cast<ops::Update*>(update_.bytes().data); }
+  ops::Tally* tally() const { return static_cast<ops::Tally*>(tally_.bytes().data); }
 
   std::vector<Tokens> read_actions() {
     const Tokens all = device_.download(lesson_->trajectory().actions);
@@ -152,7 +182,7 @@ class DeviceLesson {
   }
 
   Device& device_;
-  const Exercise& exercise_;
+  Exercise exercise_;
   Index batch_;
   Integers lengths_;
   Index longest_;
@@ -161,6 +191,8 @@ class DeviceLesson {
   Integers caps_;
   Integers indices_;
   DeviceBytes update_;
+  DeviceBytes tally_;
+  DeviceBytes starts_word_;
   Placed<Transcription> task_;
   Placed<Lesson> lesson_;
 };
@@ -178,29 +210,39 @@ Tokens frame_counts(const Problem& problem) {
       problem, [&](const Example& example) { return std::ssize(example.frames) / problem.bins(); });
 }
 
+Vector statistics_of(const Problem& problem) {
+  const Vector global = concatenate({{problem.model.mean, problem.model.inverse_deviation}});
+  Rows rows;
+  for (const Example& example : problem.examples) {
+    rows.push_back(example.statistics.empty() ? global : example.statistics);
+  }
+  return concatenate({rows});
+}
+
 /// A problem's model and speech on a device.
 struct DeviceRecogniser {
   Recogniser network;
   Weights weights;
   Integers counts;
   DeviceArray<float, 3> frames;
-  DeviceArray<float, 2> statistics;
+  DeviceArray<float, 3> statistics;
   DeviceLesson lesson;
   Placed<Recogniser::Pass> pass;
 
-  DeviceRecogniser(Device& device, const Problem& problem, bool trains)
-      : network(problem.options, problem.bins(), problem.vocabulary),
+  DeviceRecogniser(Device& device, const Problem& problem, bool trains,
+                   std::optional<DecoderRows> rows = {})
+      : network(problem.options, {problem.bins()}, problem.vocabulary),
         weights(device, flat_weights(network.parameters(), problem.model.weights)),
         counts(upload(device, frame_counts(problem))),
         frames(device,
                {counts.view().size(), std::ranges::max(frame_counts(problem)), problem.bins()},
                padded(problem, &Example::frames, kNan)),
-        statistics(device, {2, problem.bins()},
-                   concatenate({{problem.model.mean, problem.model.inverse_deviation}})),
+        statistics(device, {counts.view().size(), 2, problem.bins()}, statistics_of(problem)),
         lesson(device, problem, problem.options.general_only),
         pass(device, network,
              PassContext{device, weights, trains, trains ? lesson.noise() : ops::Noise{}},
-             Speech{frames.view(), counts.view(), statistics.view()}, lesson.capacity()) {}
+             Speech{frames.view(), counts.view(), statistics.view()}, rows.value_or(lesson.rows()),
+             lesson.ctc_targets()) {}
 };
 
 class ScriptedPolicy final : public Policy {
@@ -221,6 +263,7 @@ class ScriptedPolicy final : public Policy {
                            const ops::DecoderStep& at) override {
     return scores()[at.number];
   }
+  void gather(View<const std::int32_t, 1> /*sources*/, const ops::DecoderStep& /*at*/) override {}
   View<Real, 3> scores() const override { return scores_.view(); }
   void backward(const ops::Trajectory& /*trajectory*/, Index /*steps*/,
                 float* /*gradient*/) override {}
@@ -228,6 +271,14 @@ class ScriptedPolicy final : public Policy {
  private:
   DeviceArray<Real, 3> scores_;
 };
+
+Lists search(Device& device, Policy& policy, const ops::BeamOptions& options, const Tokens& caps,
+             Index vocabulary) {
+  const Integers limits = upload(device, caps);
+  Placed<BeamSearch> beams(device, device, options, limits.view(), std::ranges::max(caps),
+                           vocabulary);
+  return (*beams)(policy);
+}
 
 }  // namespace
 
@@ -258,10 +309,24 @@ Learned learn(Device& device, const Problem& problem) {
   return learned;
 }
 
-Learned learn(Device& device, const Exercise& exercise, const Script& script) {
-  DeviceLesson lesson(device, exercise);
-  ScriptedPolicy policy(device, script, lesson.capacity());
+Learned learn(Device& device, const Exercise& exercise, const Script& script,
+              const ops::Aggregate& aggregate) {
+  DeviceLesson lesson(device, exercise, false, aggregate);
+  ScriptedPolicy policy(device, script, lesson.rows().capacity);
   return lesson.learn(policy, nullptr);
+}
+
+Lists search(Device& device, const Problem& problem, const ops::BeamOptions& options,
+             const Tokens& caps) {
+  DeviceRecogniser model(device, problem, false,
+                         DecoderRows{std::ranges::max(caps), options.width});
+  return search(device, *model.pass, options, caps, problem.vocabulary);
+}
+
+Lists search(Device& device, const Script& script, const ops::BeamOptions& options,
+             const Tokens& caps) {
+  ScriptedPolicy policy(device, repeat_each(script, options.width), std::ranges::max(caps));
+  return search(device, policy, options, caps, std::ssize(script[0][0]));
 }
 
 Vector encode(Device& device, const Problem& problem) {
@@ -277,7 +342,7 @@ Vector encode(Device& device, const Problem& problem) {
 
   const DeviceLesson lesson(device, problem);
   Placed<Encoder::Pass> pass(device, encoder, PassContext{device, weights, true, lesson.noise()},
-                             input.view(), lengths.view());
+                             input.view(), lengths.view(), false);
   pass->forward();
   return download(device, pass->output());
 }

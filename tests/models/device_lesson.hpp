@@ -3,12 +3,13 @@
 
 #include <vector>
 
+#include "host/learners/beam_search.hpp"
 #include "tests/models/problem.hpp"
 
 namespace ocd::test {
 
 struct RolledIn {
-  std::vector<Tokens> actions;  ///< Each example's, with the end token if it took one.
+  std::vector<Tokens> actions;  ///< Each roll-in's, with the end token if it took one.
   std::vector<Rows> scores;     ///< A row for each action.
 };
 
@@ -26,11 +27,22 @@ struct Learned {
 RolledIn roll_in(Device& device, const Problem& problem, bool trains = true);
 Learned learn(Device& device, const Problem& problem);
 
-/// Scores that do not depend on the prefix: for each example, a row for each step. Any step after
+/// Scores that do not depend on the prefix: for each roll-in, a row for each step. Any step after
 /// the last row repeats it.
 using Script = std::vector<Rows>;
 
-Learned learn(Device& device, const Exercise& exercise, const Script& script);
+Learned learn(Device& device, const Exercise& exercise, const Script& script,
+              const ops::Aggregate& aggregate = {});
+
+/// Each example's hypotheses, within its cap.
+using Lists = std::vector<std::vector<Hypothesis>>;
+
+Lists search(Device& device, const Problem& problem, const ops::BeamOptions& options,
+             const Tokens& caps);
+
+/// The script has an entry for each example.
+Lists search(Device& device, const Script& script, const ops::BeamOptions& options,
+             const Tokens& caps);
 
 /// The [B, T, width] output of the encoder alone, fed the frames as they are. They must be equally
 /// many in every example, and `options.stack` must be 1.

@@ -3,8 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/models/back_end_test.hpp"
-#include "tests/models/checks.hpp"
-#include "tests/support/numbers.hpp"
+#include "tests/models/scripts.hpp"
 
 namespace ocd::test {
 namespace {
@@ -13,58 +12,6 @@ using testing::AnyOf;
 using testing::Contains;
 using testing::Each;
 using testing::ElementsAre;
-
-constexpr Token kEnd = ops::kEndToken;
-constexpr Token kA = 1;
-constexpr Token kB = 2;
-constexpr Token kX = 3;
-constexpr Token kVocabulary = 4;
-
-/// Of a probability or a step's loss, worked out in fp32.
-constexpr double kRounding = 1e-5;
-
-/// Scores that make each token in turn certain, even for a sample.
-Rows says(const Tokens& tokens) {
-  Rows rows;
-  for (const Token token : tokens) {
-    rows.emplace_back(kVocabulary).at(token) = 30;
-  }
-  return rows;
-}
-
-Exercise exercise_of(const Learner& learner, const std::vector<Tokens>& references) {
-  Exercise exercise{learner, kVocabulary};
-  for (const Tokens& reference : references) {
-    exercise.examples.push_back({static_cast<int>(exercise.examples.size()), reference});
-  }
-  exercise.update.beta = learner.beta;
-  return exercise;
-}
-
-/// Many examples with random references and scores.
-std::pair<Exercise, Script> random_exercise(const Learner& learner) {
-  constexpr int kExamples = 24;
-  Random random;
-  std::vector<Tokens> references(kExamples);
-  Script script(kExamples, Rows(8));
-  for (int row = 0; row < kExamples; ++row) {
-    references[row].resize(random.integer(0, 6));
-    std::ranges::generate(references[row], [&] { return random.integer(kA, kX); });
-    std::ranges::generate(script[row], [&] { return random.reals(kVocabulary, 1); });
-  }
-  return {exercise_of(learner, references), script};
-}
-
-/// The loss and its gradient are those of the targets of the actions that were taken.
-void expect_loss_of_actions(const Learned& learned, const Exercise& exercise, Script script) {
-  for (std::size_t row = 0; row < script.size(); ++row) {
-    script[row].resize(learned.actions[row].size(), Vector(script[row].back()));
-  }
-  const auto [loss, gradient] = expected_loss(exercise, learned.actions, script);
-  EXPECT_NEAR(learned.tally.loss, loss, kRounding * learned.tally.steps);
-  EXPECT_TRUE(within(concatenate(learned.score_gradients), gradient, kRounding));
-  EXPECT_TRUE(all_zero(learned.later_score_gradients));
-}
 
 using LearnerTest = BackEndTest;
 
@@ -126,14 +73,14 @@ TEST_P(LearnerTest, TheNormaliserCountsStepsAndNotSequences) {
 }
 
 TEST_P(LearnerTest, TheOracleSeesTheTokensThatAMixedRollInFed) {
-  const auto [exercise, script] = random_exercise({.beta = 0.5F});
+  const auto [exercise, script] = random_exercise({.beta = {0.5F}});
   expect_loss_of_actions(learn(device(), exercise, script), exercise, script);
 }
 
 TEST_P(LearnerTest, TheExpertTakesItsShareOfTheStepsAndOnlyOptimalActions) {
   constexpr double kBeta = 0.25;
   const Tokens reference{kA, kB, kB, kA, kB, kA};
-  const Exercise exercise = exercise_of({.beta = kBeta}, std::vector(48, reference));
+  const Exercise exercise = exercise_of({.beta = {kBeta}}, std::vector(48, reference));
   const Learned learned = learn(device(), exercise, Script(48, says({kX})));
   double expert_steps = 0;
   double later_choices = 0;
@@ -166,7 +113,7 @@ TEST_P(LearnerTest, ScoresThatAreNotFiniteStillGiveRealTokensAndShowInTheLoss) {
 
 TEST_P(LearnerTest, OcdThatAlwaysFollowsTheExpertIsMle) {
   Problem problem = tiny_problem(noisy_options());
-  problem.learner.beta = problem.update.beta = 1;
+  problem.learner.beta.start = problem.update.beta = 1;
   const Learned expert = learn(device(), problem);
   problem.learner = kMle;
   expect_same_lesson(expert, learn(device(), problem));
@@ -191,11 +138,23 @@ TEST_P(LearnerTest, AGreedyRollInIsGreedyDecoding) {
 OCD_TEST_ON_BOTH_BACK_ENDS(LearnerTest);
 
 TEST(Learner, BetaDecaysFromTheFirstUpdate) {
-  const Learner learner{.beta = 0.8F, .beta_decay = 0.5};
+  const Learner learner{.beta = {.start = 0.8F, .factor = 0.5}};
   EXPECT_FLOAT_EQ(learner.beta_at(1), 0.8F);
   EXPECT_FLOAT_EQ(learner.beta_at(3), 0.2F);
-  EXPECT_EQ((Learner{.beta = 1, .beta_decay = 0}.beta_at(1)), 1);
-  EXPECT_EQ((Learner{.beta = 1, .beta_decay = 0}.beta_at(2)), 0);
+  const Learner sudden{.beta = {.start = 1, .floor = 0.25F, .factor = 0}};
+  EXPECT_EQ(sudden.beta_at(1), 1);
+  EXPECT_EQ(sudden.beta_at(2), 0.25F);
+}
+
+TEST(Learner, BetaFollowsTheFormulasOfScheduledSampling) {
+  const Learner exponential{.beta = {1, 0, Decay::exponential, 0.9}};
+  const Learner linear{.beta = {0.9F, 0.3F, Decay::linear}, .beta_steps = 30};
+  const Learner sigmoid{.beta = {1, 0, Decay::sigmoid}, .beta_k = 8};
+  for (const int i : {0, 1, 17, 30, 31, 1'000'000}) {
+    EXPECT_NEAR(exponential.beta_at(i + 1), std::pow(0.9, i), 1e-7) << i;
+    EXPECT_NEAR(linear.beta_at(i + 1), std::max(0.3, 0.9 - 0.02 * i), 1e-7) << i;
+    EXPECT_NEAR(sigmoid.beta_at(i + 1), 8 / (8 + std::exp(i / 8.0)), 1e-7) << i;
+  }
 }
 
 }  // namespace

@@ -20,10 +20,14 @@ using reference::Vector;
 inline constexpr Learner kOcd{.cap_ratio = 1, .cap_extra = 1};
 inline constexpr Learner kMle{.roll_in = RollIn::reference, .target = Target::gold};
 
+/// The one token that starts a word.
+inline constexpr Token kSpace = 2;
+
 struct Example {
   std::int32_t index = 0;  ///< In the data set.
   Tokens reference;
-  Vector frames;  ///< [frames, bins]
+  Vector frames;      ///< [frames, bins]
+  Vector statistics;  ///< [2, bins], or empty for the model's.
 };
 
 /// One batch for one learner.
@@ -59,12 +63,19 @@ Problem random_problem(const RecogniserOptions& options, Index bins, Token vocab
 Problem tiny_problem(const RecogniserOptions& options = kTinyOptions,
                      const std::vector<ExampleSize>& sizes = {{7, 3}, {11, 2}, {2, 1}});
 
-/// For each example, a row for each of its actions.
-std::vector<Rows> expected_scores(const Problem& problem, const std::vector<Tokens>& actions);
+reference::Encoded expected_encoding(const Problem& problem, bool trains = true);
+
+/// For each roll-in, a row for each of its actions. An example has one roll-in, or for policy
+/// gradient several neighbouring ones.
+std::vector<Rows> expected_scores(const Problem& problem, const std::vector<Tokens>& actions,
+                                  bool trains = true);
 
 /// The sum of the steps' losses, and their gradients one after another.
 reference::RowLoss expected_loss(const Exercise& exercise, const std::vector<Tokens>& actions,
                                  const std::vector<Rows>& scores);
+
+/// The sum over the examples whose references fit their frames, and 0 with no CTC head.
+double expected_ctc_loss(const Problem& problem);
 
 Vector concatenate(const std::vector<Rows>& batch);
 

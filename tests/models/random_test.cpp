@@ -1,4 +1,4 @@
-// The generator, and the draws that training makes with it. Counts may stray by four deviations.
+// The generator, and the draws that training makes with it.
 #include "ops/random.hpp"
 
 #include <gmock/gmock.h>
@@ -13,10 +13,6 @@ namespace ocd::test {
 namespace {
 
 using testing::ElementsAre;
-
-void expect_binomial(double count, double trials, double chance) {
-  EXPECT_NEAR(count, trials * chance, 4 * std::sqrt(trials * chance * (1 - chance)));
-}
 
 // The known answers that Philox's authors publish with Random123.
 TEST(Philox, GivesThePublishedAnswers) {
@@ -57,7 +53,7 @@ TEST(Philox, TheExtremeWordsStayInRange) {
 
 Problem noisy_problem() {
   Problem problem = tiny_problem(noisy_options(), {{17, 4}, {11, 2}, {6, 3}, {14, 5}});
-  problem.learner.beta = problem.update.beta = 0.3F;
+  problem.learner.beta.start = problem.update.beta = 0.3F;
   return problem;
 }
 

@@ -1,55 +1,97 @@
-// The speech model's forward pass in fp64, for one utterance, with no dropout or augmentation.
+// The speech model's forward pass in fp64, with no dropout or augmentation.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <numeric>
 #include <string>
 #include <vector>
 
+#include "tests/reference/front_end.hpp"
 #include "tests/reference/oracle.hpp"
-#include "tests/reference/recurrent.hpp"
 
 namespace ocd::reference {
 
-using Vector = std::vector<double>;
-using Rows = std::vector<Vector>;
-
-/// Flat and row-major, by their names in a model file.
-using Tensors = std::map<std::string, Vector>;
-
-/// Every width follows from the sizes of the tensors.
+/// Every width, and which layers there are, follows from the tensors.
 struct Recogniser {
   Vector mean;
   Vector inverse_deviation;
   int stack = 1;
   Cell cell = Cell::lstm;
   int layers = 1;
+  int deltas = 0;
+  int norm_group = 1;
   Tensors weights;
+};
+
+struct Recording {
+  Vector frames;      ///< [frames, bins]
+  Vector statistics;  ///< Its means, then its inverse deviations. Empty for the model's.
+};
+
+struct Encoded {
+  std::vector<Rows> values;  ///< For each recording, a row for each of the encoder's steps.
+  Tensors moments;           ///< The whole batch's, by the names of the running ones.
 };
 
 namespace detail {
 
-inline Vector join(Vector first, std::span<const double> second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-inline Vector product(const Vector& matrix, const Vector& x) {
-  return affine(matrix, Vector(matrix.size() / x.size()), x);
-}
-
-/// Normalised frames, `stack` to a row. Zeros fill the last row.
-inline Rows stack_frames(const Recogniser& model, const Vector& frames) {
+/// Normalised frames with their deltas, `stack` to a row. Zeros fill the last row.
+inline Rows stack_frames(const Recogniser& model, const Recording& recording) {
   const std::size_t bins = model.mean.size();
-  const std::size_t width = model.stack * bins;
-  Rows rows((frames.size() + width - 1) / width, Vector(width));
-  for (std::size_t i = 0; i < frames.size(); ++i) {
-    rows[i / width][i % width] =
-        (frames[i] - model.mean[i % bins]) * model.inverse_deviation[i % bins];
+  const Vector statistics = recording.statistics.empty() ? join(model.mean, model.inverse_deviation)
+                                                         : recording.statistics;
+  Rows frames(recording.frames.size() / bins);
+  for (std::size_t i = 0; const double value : recording.frames) {
+    frames[i / bins].push_back((value - statistics[i % bins]) * statistics[bins + i % bins]);
+    ++i;
+  }
+  Rows rows((frames.size() + model.stack - 1) / model.stack);
+  for (std::size_t i = 0; const Vector& frame : with_deltas(frames, model.deltas)) {
+    Vector& stacked = rows[i++ / model.stack];
+    stacked = join(stacked, frame);
+  }
+  for (Vector& stacked : rows) {
+    stacked.resize(model.stack * bins * (1 + model.deltas));
   }
   return rows;
+}
+
+/// Training takes the moments of each group of recordings, and otherwise the running ones serve.
+inline void batch_norm(const Recogniser& model, const std::string& name, bool trains,
+                       Encoded& batch) {
+  const Vector& norm = model.weights.at(name + ".norm");
+  const std::size_t channels = norm.size() / 2;
+  batch.moments[name + ".running"] = channel_moments(batch.values, channels);
+  for (std::span<Rows> rest = batch.values; !rest.empty();) {
+    const std::span<Rows> group = rest.first(std::min<std::size_t>(model.norm_group, rest.size()));
+    normalise(group,
+              trains ? channel_moments(group, channels) : model.weights.at(name + ".running"),
+              norm);
+    rest = rest.subspan(group.size());
+  }
+}
+
+inline void front_end(const Recogniser& model, bool trains, Encoded& batch) {
+  const Tensors& weights = model.weights;
+  Index channels = 1 + model.deltas;
+  const auto convolution = [&](const std::string& name, Index stride) {
+    for (Rows& map : batch.values) {
+      map = convolve(map, weights.at(name + ".weight"), channels, stride);
+    }
+    batch_norm(model, name, trains, batch);
+    channels = std::ssize(weights.at(name + ".norm")) / 2;
+  };
+  for (int i = 0; weights.contains("convolution." + std::to_string(i) + ".weight"); ++i) {
+    convolution("convolution." + std::to_string(i), 2);
+  }
+  if (weights.contains("conv_lstm.bias")) {
+    for (Rows& map : batch.values) {
+      map = conv_lstm(map, weights, channels);
+    }
+    channels = std::ssize(weights.at("conv_lstm.bias")) / 4;
+    convolution("conv_lstm.output", 1);
+  }
 }
 
 /// `gain_and_bias` holds the gain less 1, then the bias.
@@ -131,31 +173,60 @@ inline Vector weighted_sum(const Vector& shares, const Rows& rows, std::size_t w
 
 }  // namespace detail
 
-/// A row for each stack of the flat [frames, bins] features.
-inline Rows encode(const Recogniser& model, const Vector& frames) {
-  Rows rows = detail::stack_frames(model, frames);
-  for (int layer = 0; layer < model.layers; ++layer) {
-    rows = detail::encoder_layer(model, layer, rows);
+/// `matrix` times each row.
+inline Rows project(const Vector& matrix, Rows rows) {
+  for (Vector& row : rows) {
+    row = detail::product(matrix, row);
   }
   return rows;
 }
 
+inline Encoded encode(const Recogniser& model, const std::vector<Recording>& recordings,
+                      bool trains) {
+  Encoded batch;
+  for (const Recording& recording : recordings) {
+    batch.values.push_back(detail::stack_frames(model, recording));
+  }
+  detail::front_end(model, trains, batch);
+  for (int layer = 0; layer < model.layers; ++layer) {
+    for (Rows& rows : batch.values) {
+      rows = detail::encoder_layer(model, layer, rows);
+    }
+    const std::string name = "encoder." + std::to_string(layer) + ".projection";
+    if (model.weights.contains(name + ".weight")) {
+      for (Rows& rows : batch.values) {
+        rows = project(model.weights.at(name + ".weight"), rows);
+      }
+      detail::batch_norm(model, name, trains, batch);
+    }
+  }
+  return batch;
+}
+
+/// One recording, outside training.
+inline Rows encode(const Recogniser& model, const Vector& frames) {
+  return encode(model, {{frames}}, false).values[0];
+}
+
+/// A row for each action.
+struct Decoded {
+  Rows scores;
+  Rows attention;
+};
+
 /// The scores from which each of the actions was chosen. The decoder is first fed token 0.
-inline Rows decode(const Recogniser& model, const Rows& values, const Tokens& actions) {
+inline Decoded decode(const Recogniser& model, const Rows& values, const Tokens& actions) {
   using detail::join;
   using detail::product;
   const Tensors& weights = model.weights;
   const Vector& bias = weights.at("decoder.bias");
   const Index embedding = std::ssize(weights.at("decoder.weight_ih")) / std::ssize(bias);
-  Rows keys;
-  for (const Vector& value : values) {
-    keys.push_back(product(weights.at("attention.key"), value));
-  }
+  const Rows keys = project(weights.at("attention.key"), values);
 
   detail::State state{Vector(bias.size() / 4), Vector(bias.size() / 4)};
   Vector context(weights.at("encoder.0.norm").size() / 2);
   Vector attention = join({1}, Vector(values.size()));
-  Rows scores;
+  Decoded decoded;
   std::int32_t fed = 0;
   for (const std::int32_t action : actions) {
     const auto embedded = detail::row(weights.at("decoder.embedding"), fed, embedding);
@@ -166,10 +237,17 @@ inline Rows decode(const Recogniser& model, const Rows& values, const Tokens& ac
         state);
     attention = detail::attend(weights, keys, state.hidden, attention);
     context = detail::weighted_sum(attention, values, context.size());
-    scores.push_back(product(weights.at("decoder.output"), join(context, state.hidden)));
+    decoded.attention.push_back(attention);
+    decoded.scores.push_back(product(weights.at("decoder.output"), join(context, state.hidden)));
     fed = action;
   }
-  return scores;
+  return decoded;
+}
+
+/// The scores of the token after `prefix`.
+inline Vector next_scores(const Recogniser& model, const Rows& values, Tokens prefix) {
+  prefix.emplace_back();
+  return decode(model, values, prefix).scores.back();
 }
 
 }  // namespace ocd::reference

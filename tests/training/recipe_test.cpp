@@ -5,6 +5,7 @@
 
 #include <sstream>
 
+#include "host/training/comparison.hpp"
 #include "tests/data/fixtures.hpp"
 
 namespace ocd::test {
@@ -40,7 +41,7 @@ TEST_F(RecipeTest, ItsJsonGivesItBack) {
   EXPECT_EQ(again.model.encoder.cell, Cell::gru);
   EXPECT_EQ(again.learner.roll_in, RollIn::greedy);
   EXPECT_EQ(again.learner.target, Target::gold);
-  EXPECT_EQ(again.learner.beta_decay, 0.999999999);
+  EXPECT_EQ(again.learner.beta.factor, 0.999999999);
   EXPECT_EQ(again.features.hop_ms, 12.5);
 }
 
@@ -78,7 +79,7 @@ TEST_F(RecipeTest, ABadValueNamesItsKeyAndWhatWasExpected) {
 TEST_F(RecipeTest, WhatIsNotARecipeIsRefused) {
   EXPECT_THAT(parsing(""), is_refused_with("not valid JSON"));
   EXPECT_THAT(parsing("[1]"), is_refused_with("expected a JSON object"));
-  EXPECT_THAT(parsing(R"({"a": {"b": {"c": 1}}})"), is_refused_with("two deep"));
+  EXPECT_THAT(parsing(R"({"a": {"b": {"c": {"d": 1}}}})"), is_refused_with("two deep"));
   EXPECT_THAT([&] { load_recipe(write("cut.json", "{\n\"seed\":"), {}); },
               is_refused_with("cut.json", "line 2"));
   EXPECT_THAT([] { load_recipe("digts", {}); }, is_refused_with("digts", "digits"));
@@ -107,6 +108,88 @@ TEST_F(RecipeTest, SettingTheNameSwitchesEvenAResolvedConfig) {
   EXPECT_EQ(mle.learner.target, Target::gold);
   EXPECT_THAT(differing_keys(ocd, mle),
               ElementsAre("learner.name", "learner.roll_in", "learner.target"));
+}
+
+TEST_F(RecipeTest, EachPresetIsItsRowOfTheTable) {
+  const auto row = [](const std::string& name) {
+    const Recipe recipe = load_recipe("digits", {"learner.name=" + name});
+    EXPECT_THAT(differing_keys(parse_recipe(to_json_text(recipe)), recipe), IsEmpty());
+    const Learner& learner = recipe.learner;
+    EXPECT_EQ(learner.roll_in, RollIn::sample);
+    return std::tuple(learner.expert, learner.target, learner.beta_at(1), learner.beta_at(1 << 30));
+  };
+  using testing::FieldsAre;
+  EXPECT_THAT(row("scheduled-sampling"), FieldsAre(Expert::gold, Target::gold, 1, 0.45F));
+  EXPECT_THAT(row("dagger"), FieldsAre(Expert::likeliest, Target::likeliest, 1, 0));
+  EXPECT_THAT(row("oct"), FieldsAre(Expert::any, Target::same_words, 0, 0));
+  EXPECT_THAT(row("policy-gradient"), FieldsAre(Expert::any, Target::reward, 0, 0));
+}
+
+TEST_F(RecipeTest, APresetsScheduleComesAndGoesWithIt) {
+  const Recipe dagger = load_recipe("digits", {"learner.beta=0.5", "learner.name=dagger"});
+  const auto config = write("config.json", to_json_text(dagger));
+  EXPECT_EQ(load_recipe(config, {"learner.name=dagger"}).learner.beta.start, 0.5F);
+  EXPECT_THAT(differing_keys(load_recipe(config, {"learner.name=ocd"}), load_recipe("digits", {})),
+              IsEmpty());
+}
+
+TEST_F(RecipeTest, KeysThatCannotWorkTogetherAreRefused) {
+  const auto policy_gradient_with = [](const char* assignment) {
+    return [assignment] { load_recipe("digits", {"learner.name=policy-gradient", assignment}); };
+  };
+  for (const char* assignment :
+       {"learner.roll_in=greedy", "learner.beta=0.1", "learner.aggregate=1"}) {
+    EXPECT_THAT(policy_gradient_with(assignment), is_refused_with("fresh samples")) << assignment;
+  }
+  EXPECT_THAT(policy_gradient_with("learner.samples=1"), is_refused_with("learner.samples", "2"));
+  EXPECT_THAT(setting("learner.target=reward"), is_refused_with("is ocd", "policy-gradient"));
+  EXPECT_THAT(setting("encoder.convolutions=1"), is_refused_with("features.stack=1", "found 6"));
+  EXPECT_THAT(setting("encoder.conv_lstm=1"), is_refused_with("features.stack=1"));
+}
+
+constexpr const char* kWithVariants = R"({"seed": 5, "compare": {
+    "smooth": {"learner.name": "mle", "learner.smoothing": 0.1, "train.steps": 9},
+    "plain": {}}})";
+
+std::vector<std::string> names_of(const std::vector<Contender>& contenders) {
+  std::vector<std::string> names;
+  std::ranges::transform(contenders, std::back_inserter(names), &Contender::name);
+  return names;
+}
+
+TEST_F(RecipeTest, VariantsComeInTheirOrderAndLeaveTheRecipeAlone) {
+  const auto file = write("r.json", kWithVariants);
+  using testing::FieldsAre;
+  EXPECT_THAT(
+      load_variants(file),
+      ElementsAre(FieldsAre("smooth", ElementsAre("learner.name=mle", "learner.smoothing=0.1",
+                                                  "train.steps=9")),
+                  FieldsAre("plain", IsEmpty())));
+  EXPECT_THAT(differing_keys(load_recipe(file, {}), Recipe{}), ElementsAre("seed"));
+  EXPECT_THAT([&] { load_variants(write("bad.json", R"({"compare": {"a": 1}})")); },
+              is_refused_with("bad.json", "compare", "expected names"));
+}
+
+TEST_F(RecipeTest, ContendersAreTheNamedOnesOrElseTheVariantsOrElseTheLearners) {
+  const auto file = write("r.json", kWithVariants);
+  const std::vector<Contender> named = load_contenders(file, {"oct", "smooth"}, {"train.steps=3"});
+  ASSERT_THAT(names_of(named), ElementsAre("oct", "smooth"));
+  EXPECT_EQ(named[0].recipe.learner.target, Target::same_words);
+  EXPECT_EQ(named[1].recipe.learner.smoothing, 0.1F);
+  EXPECT_EQ(named[1].recipe.seed, 5);
+  EXPECT_EQ(named[1].recipe.train.steps, 3);
+  EXPECT_THAT(names_of(load_contenders(file, {}, {})), ElementsAre("smooth", "plain"));
+  EXPECT_THAT(names_of(load_contenders(write("bare.json", "{}"), {}, {})),
+              ElementsAre("ocd", "mle", "scheduled-sampling", "dagger", "oct", "policy-gradient"));
+}
+
+TEST_F(RecipeTest, ABadContenderIsNamed) {
+  const auto naming = [](const std::vector<std::string>& names) {
+    return [names] { load_contenders("digits", names, {}); };
+  };
+  EXPECT_THAT(naming({"ocd", "ocd"}), is_refused_with("ocd", "twice"));
+  EXPECT_THAT(naming({"ctc"}), is_refused_with("ctc", "mle"));
+  EXPECT_THAT(naming({"../ocd"}), is_refused_with("../ocd", "letters"));
 }
 
 }  // namespace

@@ -25,12 +25,24 @@ inline Recipe with_learner(Recipe recipe, const std::string& name) {
   const Recipe preset = parse_recipe(R"({"learner": {"name": ")" + name + R"("}})");
   recipe.learner_name = preset.learner_name;
   recipe.learner.roll_in = preset.learner.roll_in;
+  recipe.learner.expert = preset.learner.expert;
   recipe.learner.target = preset.learner.target;
+  recipe.learner.beta = preset.learner.beta;
+  return recipe;
+}
+
+/// Every optional layer, so also batch norm.
+inline Recipe with_every_layer(Recipe recipe) {
+  recipe.model.stack = 1;
+  recipe.model.deltas = 2;
+  recipe.model.front_end = {.convolutions = 2, .channels = 4, .conv_lstm = 2};
+  recipe.model.encoder = {.layers = 2, .hidden = 8, .projection = 8, .norm_group = 2};
+  recipe.model.ctc_weight = 0.3F;
   return recipe;
 }
 
 /// Utterances of these many frames.
-inline FeatureSet random_features(const std::vector<Index>& lengths) {
+inline SpeechSet random_speech(const std::vector<Index>& lengths) {
   const int bins = tiny_recipe().features.mel_bins;
   Random random;
   std::vector<std::vector<float>> utterances;
@@ -38,12 +50,12 @@ inline FeatureSet random_features(const std::vector<Index>& lengths) {
     const std::vector<double> values = random.reals(frames * bins, 3);
     utterances.emplace_back(values.begin(), values.end());
   }
-  return {bins, utterances};
+  return {.features = {bins, utterances}};
 }
 
 inline Model untrained_model(const Recipe& recipe = tiny_recipe()) {
   return Model::untrained(recipe, Vocabulary::of_characters({"abcdé"}),
-                          feature_statistics(random_features({20})));
+                          feature_statistics(random_speech({20}).features));
 }
 
 }  // namespace ocd::test

@@ -7,8 +7,10 @@
 
 #include <map>
 #include <sstream>
+#include <utility>
 
 #include "host/common/files.hpp"
+#include "host/training/comparison.hpp"
 #include "host/training/run_folder.hpp"
 #include "host/training/speech_set.hpp"
 #include "tests/data/fixtures.hpp"
@@ -92,10 +94,10 @@ class TrainerTest : public FolderTest {
     std::ostringstream out;
     Progress progress(out, 0);
     const Model model = Model::read(job_.out);
-    const SpeechSet set(read_transcribed(job_.valid), model.recipe.features, progress);
+    const auto set = SpeechSet::of(read_transcribed(job_.valid), model.recipe.features, progress);
     Device device(DeviceKind::cpu);
     const DeviceModel loaded(device, model);
-    return evaluate(set.utterances, Transcriber(loaded)(set.features)).rates;
+    return evaluate(set.utterances, Transcriber(loaded, set).best()).rates;
   }
 
   void expect_to_overfit(const std::string& learner) {
@@ -145,6 +147,65 @@ TEST_F(TrainerTest, AResumedRunIsTheUnbrokenOne) {
   EXPECT_THAT(metrics("loss", "step"), ElementsAre(1, 2, 3, 4, 5, 6, 7));
   EXPECT_THAT(metrics("valid_wer", "step"), ElementsAre(3, 6, 7));
 }
+
+TEST_F(TrainerTest, ResumingRestoresTrajectoriesRunningStatisticsAndThePlateau) {
+  Recipe& recipe = job_.recipe = with_every_layer(with_learner(job_.recipe, "dagger"));
+  recipe.learner.beta_steps = 3;
+  recipe.learner.aggregate = 2;
+  recipe.weight_noise = {.deviation = 0.05F, .start = 3};
+  recipe.schedule = {.peak = 0.01F, .patience = 2, .drop_factor = 0.5F, .most_drops = 2};
+  recipe.train.validate_every = 2;
+  // With no audio the errors never change, so the rate drops after steps 6 and 10.
+  job_.valid = write_speech("silent", {""});
+  train_to(12);
+  const Checkpoint unbroken = checkpoint();
+  const std::vector<double> rates = metrics("learning_rate");
+  EXPECT_THAT(std::vector(rates.begin() + 5, rates.end() - 1),
+              ElementsAre(0.01F, 0.005F, 0.005F, 0.005F, 0.005F, 0.0025F));
+  EXPECT_THAT(unbroken.trajectories, testing::Contains(testing::Gt(0)));
+
+  job_.out = path("broken");
+  train_to(9);
+  resume_to(12);
+  EXPECT_EQ(metrics("learning_rate"), rates);
+  EXPECT_EQ(checkpoint().model.weights, unbroken.model.weights);
+  EXPECT_EQ(checkpoint().moments.averages, unbroken.moments.averages);
+  EXPECT_EQ(checkpoint().trajectories, unbroken.trajectories);
+}
+
+TEST_F(TrainerTest, AWarmStartKeepsWeightsTokensAndStatisticsAndMayAddACtcHead) {
+  train_to(2);
+  const Model earlier = Model::read(job_.out);
+  job_.start.model = std::exchange(job_.out, path("warm"));
+  job_.train = write_speech("fewer", {"b", "bb"});
+  job_.recipe = with_learner(job_.recipe, "policy-gradient");
+  job_.recipe.model.ctc_weight = 0.5F;
+  job_.recipe.schedule.peak = 0;
+  train_to(1);
+  const Model warm = Model::read(job_.out);
+  EXPECT_EQ(warm.vocabulary.tokens(), earlier.vocabulary.tokens());
+  EXPECT_EQ(warm.statistics.mean, earlier.statistics.mean);
+  EXPECT_EQ(warm.to_tensors().get("", earlier.network.parameters()), earlier.weights);
+  EXPECT_THAT(metrics("ctc_loss"), ElementsAre(testing::Gt(0)));
+
+  job_.out = path("wider");
+  job_.recipe.model.decoder.hidden += 1;
+  EXPECT_THAT([&] { train_to(1); }, is_refused_with("decoder.hidden", "do not fit"));
+  EXPECT_FALSE(fs::exists(job_.out));
+}
+
+#if OCD_WITH_SENTENCEPIECE
+TEST_F(TrainerTest, SubwordsSurviveTheModelFile) {
+  job_.recipe.tokens = {SubwordKind::bpe, 8};
+  train_to(1);
+  const Vocabulary learned =
+      Vocabulary::train_subwords({"ab", "ba", "c a", "b", "acb"}, 8, SubwordKind::bpe);
+  const Vocabulary saved = Model::read(job_.out).vocabulary;
+  EXPECT_EQ(saved.subword_model(), learned.subword_model());
+  EXPECT_EQ(saved.encode("ab cab"), learned.encode("ab cab"));
+  EXPECT_EQ(saved.decode(saved.encode("ab cab")), "ab cab");
+}
+#endif
 
 TEST_F(TrainerTest, StepsLoggedAfterTheLastCheckpointAreNotLoggedTwice) {
   train_to(2);
@@ -265,6 +326,41 @@ TEST_F(TrainerTest, ALossThatIsNotFiniteStopsTheRunWithItsFilesIntact) {
   EXPECT_EQ(metrics("loss", "step").back(), checkpoint().step);
   EXPECT_THAT(checkpoint().model.weights, finite);
   EXPECT_THAT(Model::read(job_.out).weights, finite);
+}
+
+TEST_F(TrainerTest, AComparisonTrainsEachLearnerWithEachSeedAndOnlyOnce) {
+  job_.recipe.train.steps = 2;
+  const ComparisonJob comparison{
+      job_, {{"one", job_.recipe}, {"two", with_learner(job_.recipe, "mle")}}, 2, {job_.valid}};
+  std::ostringstream out;
+  Progress progress(out, 0);
+  const ComparisonTable table = compare(comparison, progress);
+  job_.out /= "two-seed2";
+  EXPECT_EQ(checkpoint().model.recipe.seed, 2);
+  EXPECT_EQ(checkpoint().model.recipe.learner_name, "mle");
+  EXPECT_EQ(table.rows.at(1).results.at(0).at(1).rates.characters,
+            errors_of_saved_model().characters);
+
+  const auto before = files_in(job_.out);
+  EXPECT_EQ(to_json_text(compare(comparison, progress)), to_json_text(table));
+  EXPECT_EQ(files_in(job_.out), before);
+}
+
+TEST(ComparisonTable, GivesTheMeanAndTheSampleDeviationOverSeeds) {
+  const auto seed = [](int word_errors, int character_errors) {
+    return Evaluation{{{word_errors, 0, 0, 10}, {0, character_errors, 0, 100}}};
+  };
+  const ComparisonTable table{
+      {"dev"}, {{"three", {{seed(1, 4), seed(2, 4), seed(6, 1)}}}, {"one", {{seed(5, 7)}}}}};
+  EXPECT_EQ(to_markdown(table),
+            "| Learner | dev CER % | dev WER % |\n"
+            "|---|---|---|\n"
+            "| three | 3.00 ± 1.73 | 30.00 ± 26.46 |\n"
+            "| one | 7.00 | 50.00 |\n");
+  auto json = nlohmann::json::parse(to_json_text(table));
+  EXPECT_NEAR(json["three"]["dev"]["wer"]["deviation"].get<double>(), std::sqrt(0.07), 1e-12);
+  EXPECT_EQ(json["three"]["dev"]["wer"]["seeds"].dump(), "[0.1,0.2,0.6]");
+  EXPECT_TRUE(json["one"]["dev"]["wer"]["deviation"].is_null());
 }
 
 }  // namespace

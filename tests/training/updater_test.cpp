@@ -6,7 +6,9 @@
 
 #include "host/training/transcriber.hpp"
 #include "tests/models/back_end_test.hpp"
+#include "tests/models/checks.hpp"
 #include "tests/reference/recogniser.hpp"
+#include "tests/reference/sequences.hpp"
 #include "tests/training/tiny_task.hpp"
 
 namespace ocd::test {
@@ -16,7 +18,7 @@ constexpr int kUpdates = 6;
 
 /// Its batches come in several shapes, and some shapes come twice.
 struct Training {
-  FeatureSet features = random_features({9, 14, 5, 21, 0, 12, 7, 17, 10, 6, 13, 8});
+  SpeechSet speech = random_speech({9, 14, 5, 21, 0, 12, 7, 17, 10, 6, 13, 8});
   std::vector<std::string> texts{"ab", "cdé", "a",  "badc", "b",   "",
                                  "dd", "éca", "cb", "é",    "abc", "da"};
   Model model;
@@ -24,7 +26,7 @@ struct Training {
   Updater updater;
 
   Training(Device& device, Model start)
-      : model(std::move(start)), loaded(device, model), updater(loaded, features, references()) {}
+      : model(std::move(start)), loaded(device, model), updater(loaded, speech, references()) {}
 
   std::vector<std::vector<Token>> references() const {
     std::vector<std::vector<Token>> all;
@@ -53,6 +55,16 @@ Model noisy_model(const std::string& learner = "ocd") {
   recipe.train.batch_size = 6;
   recipe.model.encoder.dropout = 0.2F;
   recipe.model.augmentation = {.tempo = 0.2F, .warp = 1, .gain = 3, .band = 2, .gap = 2};
+  return untrained_model(recipe);
+}
+
+Model layered_model(const std::string& learner) {
+  Recipe recipe = with_every_layer(with_learner(tiny_recipe(), learner));
+  recipe.train.batch_size = 3;
+  recipe.model.augmentation = {.band = 1, .bands = 2, .speed = 0.2F};
+  recipe.normalisation = {Scope::utterance, Scope::utterance};
+  recipe.learner.samples = 2;
+  recipe.weight_noise.deviation = 0.05F;
   return untrained_model(recipe);
 }
 
@@ -103,61 +115,130 @@ TEST_P(UpdaterTest, ATallyCoversTheUpdatesSinceTheLastOne) {
   EXPECT_EQ(tally.capped, 0);
 }
 
+TEST_P(UpdaterTest, WeightNoiseGivesTheGradientOfNoisyWeightsToTheCleanOnes) {
+  Model model = untrained_model();
+  model.recipe.schedule.peak = 0;
+  Model shifted = model;
+  model.recipe.weight_noise.deviation = 0.1F;
+  Training noisy(device(), model);
+  noisy.run(1, 1);
+  EXPECT_EQ(noisy.loaded.weights().download(), model.weights);
+
+  Weights drawn(device(), model.weights);
+  const Buffer update = device().copy_of<ops::Update>(
+      std::vector{ops::Update{.seed = 1, .number = 1, .weight_noise = 0.1F}});
+  drawn.assign_with_noise(noisy.loaded.weights(), static_cast<const ops::Update*>(update.data()));
+  shifted.weights = drawn.download();
+  Device second = another_device();
+  Training plain(second, shifted);
+  plain.run(1, 1);
+  EXPECT_EQ(noisy.updater.optimizer().download().means, plain.updater.optimizer().download().means);
+}
+
+TEST_P(UpdaterTest, WeightNoiseWaitsForItsStart) {
+  Model model = untrained_model();
+  Training plain(device(), model);
+  model.recipe.weight_noise = {.deviation = 0.1F, .start = 3};
+  Device second = another_device();
+  Training noisy(second, model);
+  EXPECT_EQ(noisy.loss_of(1), plain.loss_of(1));
+  EXPECT_EQ(noisy.loss_of(2), plain.loss_of(2));
+  EXPECT_NE(noisy.loss_of(3), plain.loss_of(3));
+}
+
 OCD_TEST_ON_BOTH_BACK_ENDS(UpdaterTest);
 OCD_TEST_IN_BF16(UpdaterTest);
 
+TEST(Updater, PolicyGradientsRowsShareOneEncodingOfEachExample) {
+  const auto first_tally = [](const std::string& learner) {
+    Device cpu(DeviceKind::cpu);
+    Training training(cpu, layered_model(learner));
+    training.run(1, 1);
+    return training.updater.take_tally();
+  };
+  const ops::Tally single = first_tally("mle");
+  const ops::Tally copied = first_tally("policy-gradient");
+  EXPECT_EQ(copied.sequences, 3 * single.sequences);
+  EXPECT_EQ(copied.reference_steps, 3 * single.reference_steps);
+  EXPECT_GT(single.ctc_loss, 0);
+  EXPECT_EQ(copied.ctc_loss, single.ctc_loss);
+}
+
 class FirstLossesTest : public UpdaterTest {
  protected:
-  void check(const std::string& learner) {
+  void check(const Model& model, int updates = kUpdates) {
     const double tolerance = precision() == Precision::bf16 ? 5e-2 : 1e-3;
     Device cpu(DeviceKind::cpu);
-    Training on_cpu(cpu, noisy_model(learner));
-    Training on_gpu(device(), noisy_model(learner));
-    for (int number = 1; number <= kUpdates; ++number) {
+    Training on_cpu(cpu, model);
+    Training on_gpu(device(), model);
+    for (int number = 1; number <= updates; ++number) {
       const double expected = on_cpu.loss_of(number);
-      EXPECT_NEAR(on_gpu.loss_of(number), expected, tolerance * expected) << number;
+      EXPECT_NEAR(on_gpu.loss_of(number), expected, tolerance * std::abs(expected)) << number;
     }
   }
 };
 
 TEST_P(FirstLossesTest, OfOcdFollowTheCpu) {
-  check("ocd");
+  check(noisy_model("ocd"));
 }
 
 TEST_P(FirstLossesTest, OfMleFollowTheCpu) {
-  check("mle");
+  check(noisy_model("mle"));
+}
+
+TEST_P(FirstLossesTest, OfEveryLayerFollowTheCpu) {
+  check(layered_model("oct"), 2);
+}
+
+TEST_P(FirstLossesTest, OfAggregatedDaggerFollowTheCpu) {
+  Model model = noisy_model("dagger");
+  model.recipe.learner.beta_steps = 2;
+  model.recipe.learner.aggregate = 1;
+  check(model, 3);
+}
+
+TEST_P(FirstLossesTest, OfPolicyGradientFollowTheCpu) {
+  Model model = untrained_model(with_learner(tiny_recipe(), "policy-gradient"));
+  model.recipe.learner.gold_weight = 1;
+  check(model, 2);
 }
 
 OCD_INSTANTIATE(Cuda, FirstLossesTest, Variant{"Fp32", Arithmetic{}});
 OCD_TEST_IN_BF16(FirstLossesTest);
 
 /// Texts, with "..." after those that were cut off.
-std::vector<std::string> transcribe(Transcriber& transcriber, const FeatureSet& features) {
+std::vector<std::string> transcribe(const DeviceModel& model, const SpeechSet& speech,
+                                    const ops::BeamOptions& options = {}) {
   std::vector<std::string> texts;
-  for (const auto& [text, capped] : transcriber(features)) {
+  for (const auto& [text, capped, actions] : Transcriber(model, speech).best(options)) {
     texts.push_back(text + (capped ? "..." : ""));
   }
   return texts;
 }
 
-/// The same, by greedy decoding in fp64.
-std::string expected_text(const Model& model, std::span<const float> frames, std::size_t cap) {
-  const auto widened = [](std::span<const float> values) {
-    return reference::Vector(values.begin(), values.end());
-  };
+Vector in_fp64(std::span<const float> values) {
+  return {values.begin(), values.end()};
+}
+
+reference::Recogniser in_fp64(const Model& model) {
   const RecogniserOptions& options = model.recipe.model;
-  reference::Recogniser plain{widened(model.statistics.mean),
-                              widened(model.statistics.inverse_deviation), options.stack,
+  reference::Recogniser plain{in_fp64(model.statistics.mean),
+                              in_fp64(model.statistics.inverse_deviation), options.stack,
                               options.encoder.cell, options.encoder.layers};
   for (const ParameterTable::Entry& entry : model.network.parameters().entries()) {
-    plain.weights[entry.name] = widened(std::span(model.weights).subspan(entry.offset, entry.size));
+    plain.weights[entry.name] = in_fp64(std::span(model.weights).subspan(entry.offset, entry.size));
   }
-  const reference::Rows values = reference::encode(plain, widened(frames));
+  return plain;
+}
+
+/// As `transcribe`, by greedy decoding in fp64.
+std::string expected_text(const Model& model, std::span<const float> frames, std::size_t cap) {
+  const reference::Recogniser plain = in_fp64(model);
+  const reference::Rows values = reference::encode(plain, in_fp64(frames));
   reference::Tokens actions;
   do {
-    actions.emplace_back();
-    const reference::Vector scores = reference::decode(plain, values, actions).back();
-    actions.back() = static_cast<Token>(std::ranges::max_element(scores) - scores.begin());
+    const Vector scores = reference::next_scores(plain, values, actions);
+    actions.push_back(static_cast<Token>(std::ranges::max_element(scores) - scores.begin()));
   } while (actions.back() != ops::kEndToken && actions.size() < cap);
   return model.vocabulary.decode(actions) + (actions.back() == ops::kEndToken ? "" : "...");
 }
@@ -175,7 +256,8 @@ using TranscriberTest = BackEndTest;
 
 TEST_P(TranscriberTest, DecodesGreedilyInInputOrderWithACapForEachUtterance) {
   const Model model = talkative_model();
-  const FeatureSet features = random_features({5, 13, 1, 22, 9, 17, 6, 2});
+  const SpeechSet speech = random_speech({5, 13, 1, 22, 9, 17, 6, 2});
+  const FeatureSet& features = speech.features;
   std::vector<std::string> expected;
   for (std::size_t i = 0; i < features.size(); ++i) {
     // 25 tokens a second at 100 frames a second, and 3 more.
@@ -185,34 +267,97 @@ TEST_P(TranscriberTest, DecodesGreedilyInInputOrderWithACapForEachUtterance) {
   ASSERT_THAT(expected, testing::Contains(testing::MatchesRegex("[^.]+")));
 
   const DeviceModel loaded(device(), model);
-  Transcriber transcriber(loaded);
-  EXPECT_THAT(transcribe(transcriber, random_features({5})), testing::ElementsAre(expected[0]));
-  EXPECT_EQ(transcribe(transcriber, features), expected);
-  EXPECT_THAT(transcribe(transcriber, random_features({5})), testing::ElementsAre(expected[0]));
+  EXPECT_THAT(transcribe(loaded, random_speech({5})), testing::ElementsAre(expected[0]));
+  EXPECT_EQ(transcribe(loaded, speech), expected);
 }
 
 TEST_P(TranscriberTest, AudioWithNoFramesHasAnEmptyTranscript) {
   const Model model = talkative_model();
   const DeviceModel loaded(device(), model);
-  Transcriber transcriber(loaded);
-  const std::string alone = transcribe(transcriber, random_features({5})).at(0);
-  EXPECT_THAT(transcribe(transcriber, random_features({0, 5, 0})),
-              testing::ElementsAre("", alone, ""));
-  EXPECT_THAT(transcribe(transcriber, random_features({0})), testing::ElementsAre(""));
+  const std::string alone = transcribe(loaded, random_speech({5})).at(0);
+  EXPECT_THAT(transcribe(loaded, random_speech({0, 5, 0})), testing::ElementsAre("", alone, ""));
+  EXPECT_THAT(transcribe(loaded, random_speech({0})), testing::ElementsAre(""));
+  EXPECT_THAT(transcribe(loaded, random_speech({0}), {.width = 2}), testing::ElementsAre(""));
 }
 
 TEST_P(TranscriberTest, MoreUtterancesThanOneBatchHoldsAreAllDecoded) {
   const Model model = talkative_model();
-  const FeatureSet features = random_features(std::vector<Index>(260, 2));
+  const SpeechSet speech = random_speech(std::vector<Index>(260, 2));
+  const FeatureSet& features = speech.features;
   const DeviceModel loaded(device(), model);
-  Transcriber transcriber(loaded);
-  const std::vector<std::string> texts = transcribe(transcriber, features);
+  const std::vector<std::string> texts = transcribe(loaded, speech);
   for (std::size_t i = 250; i < features.size(); ++i) {
     EXPECT_EQ(texts.at(i), expected_text(model, features[i], 3)) << i;
   }
 }
 
+TEST_P(TranscriberTest, SearchesEachUtteranceUnderItsOwnMeansAndCap) {
+  Model model = talkative_model();
+  model.recipe.normalisation.mean = Scope::utterance;
+  const SpeechSet speech = random_speech({5, 9, 2});
+  const DeviceModel loaded(device(), model);
+  const auto lists = Transcriber(loaded, speech).search({.width = 3, .best = 2});
+  for (std::size_t i = 0; i < lists.size(); ++i) {
+    reference::Recogniser plain = in_fp64(model);
+    const Vector frames = in_fp64(speech.features[i]);
+    plain.mean = reference::channel_moments(std::vector(1, Rows{frames}), plain.mean.size());
+    plain.mean.resize(plain.inverse_deviation.size());
+    const Rows values = reference::encode(plain, frames);
+    const auto scores = [&](const Tokens& prefix) {
+      return reference::next_scores(plain, values, prefix);
+    };
+    const auto cap = static_cast<int>(speech.features.frames(i) / 4 + 3);
+    const auto expected = reference::Search{scores, cap, 0.5}.run(3);
+    ASSERT_EQ(lists[i].size(), 2);
+    for (std::size_t n = 0; n < 2; ++n) {
+      EXPECT_EQ(lists[i][n].actions, expected[n].actions);
+      EXPECT_TRUE(
+          close({lists[i][n].score}, {expected[n].score}, model_tolerance(precision()).scores));
+    }
+  }
+}
+
 OCD_TEST_ON_BOTH_BACK_ENDS(TranscriberTest);
+
+using AttentionTest = BackEndTest;
+
+TEST_P(AttentionTest, GivesTheWeightsOfEachActionOfAnyTranscript) {
+  const Model model = untrained_model();
+  const SpeechSet speech = random_speech({22, 9, 0});
+  const DeviceModel loaded(device(), model);
+  Transcriber transcriber(loaded, speech);
+  const reference::Recogniser plain = in_fp64(model);
+  const Rows values = reference::encode(plain, in_fp64(speech.features[1]));
+  for (const Tokens& actions : {Tokens{3, 1, ops::kEndToken}, Tokens{1, 5, 5, 2, 4}}) {
+    Rows found;
+    for (const std::vector<float>& row : transcriber.attention(1, {.actions = actions})) {
+      found.push_back(in_fp64(row));
+    }
+    EXPECT_TRUE(close(concatenate({found}),
+                      concatenate({reference::decode(plain, values, actions).attention}),
+                      model_tolerance(precision()).scores));
+  }
+  EXPECT_THAT(transcriber.attention(2, {}), testing::IsEmpty());
+}
+
+TEST_P(AttentionTest, FollowsEachHypothesisOfABeam) {
+  const Model model = untrained_model();
+  const SpeechSet speech = random_speech({9});
+  const DeviceModel loaded(device(), model);
+  const reference::Recogniser plain = in_fp64(model);
+  const Rows values = reference::encode(plain, in_fp64(speech.features[0]));
+  const auto list = Transcriber(loaded, speech).search({3, 3, 0.5F, 3}).at(0);
+  ASSERT_EQ(list.size(), 3);
+  for (const ScoredTranscript& found : list) {
+    EXPECT_TRUE(close({found.log_probability},
+                      {reference::log_probability(
+                          reference::decode(plain, values, found.actions).scores, found.actions)},
+                      model_tolerance(precision()).scores));
+  }
+}
+
+OCD_TEST_ON_BOTH_BACK_ENDS(AttentionTest);
+OCD_TEST_IN_BF16(AttentionTest);
 
 }  // namespace
 }  // namespace ocd::test
