@@ -14,6 +14,7 @@ target_link_libraries(ocd_device PUBLIC OpenMP::OpenMP_CXX ${OCD_DNNL_LIBRARY})
 if(OCD_WITH_CUDA)
   target_sources(ocd_device PRIVATE
     device/gpu.cpp
+    ../cuda/conv_lstm.cu
     ../cuda/decoder_cluster_backward.cu
     ../cuda/decoder_cluster_forward.cu
     ../cuda/model_rows.cu)
@@ -43,6 +44,7 @@ add_library(ocd STATIC
   training/progress.cpp
   training/recipe.cpp
   training/recipe_keys.cpp
+  training/run_checks.cpp
   training/run_folder.cpp
   training/speech_set.cpp
   training/tensor_file.cpp

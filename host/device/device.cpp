@@ -9,6 +9,7 @@
 #include "ops/recurrent_layer.hpp"
 
 #if OCD_WITH_CUDA
+#include "cuda/conv_lstm.hpp"
 #include "cuda/decoder_cluster.hpp"
 #include "host/device/gpu.hpp"
 #endif
@@ -107,6 +108,16 @@ void Device::replay([[maybe_unused]] Graph& graph, const std::function<void()>& 
 Index Device::padded(Index extent) const {
   const auto grain = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(extent)) / 4);
   return gpu_ ? ops::round_up(extent, std::max<Index>(grain, 1)) : extent;
+}
+
+bool Device::fused_conv_lstm_forward([[maybe_unused]] const ops::ConvLstmLoop& loop,
+                                     [[maybe_unused]] View<Real, 3> output) {
+  return OCD_GPU_OR_CPU(cuda::tiled_conv_lstm_forward(context(), loop, output), false);
+}
+
+bool Device::fused_conv_lstm_backward([[maybe_unused]] const ops::ConvLstmLoop& loop,
+                                      [[maybe_unused]] View<const Real, 3> d_output) {
+  return OCD_GPU_OR_CPU(cuda::tiled_conv_lstm_backward(context(), loop, d_output), false);
 }
 
 void Device::gemm(const ops::Gemm& gemm) {

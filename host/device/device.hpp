@@ -33,6 +33,7 @@ class Gpu;
 
 namespace ops {
 struct Chooser;
+struct ConvLstmLoop;
 struct DecoderLoop;
 struct DecoderLoopGradients;
 }  // namespace ops
@@ -129,8 +130,10 @@ class Device {
   void softmax_kl(const LossOptions& options, View<const Real, 3> logits, const TargetSets& targets,
                   const LossOutputs& outputs);
 
-  // The decoder's loops as persistent kernels. Each returns false, having done nothing, unless it
-  // fits.
+  // A model's loops as persistent kernels. Each returns false, having done nothing, unless it fits.
+
+  bool fused_conv_lstm_forward(const ops::ConvLstmLoop& loop, View<Real, 3> output);
+  bool fused_conv_lstm_backward(const ops::ConvLstmLoop& loop, View<const Real, 3> d_output);
 
   bool fused_decoder_forward(const ops::DecoderLoop& loop, const ops::Chooser& chooser);
   bool fused_decoder_backward(const ops::DecoderLoop& loop, View<const std::int32_t, 1> steps,

@@ -115,8 +115,8 @@ class Convolution final : public FrontEnd::Layer {
 
 class ConvLstm final : public FrontEnd::Layer {
  public:
-  ConvLstm(ParameterTable& table, Index bands, Index inputs, Index hidden)
-      : Layer({}, bands, inputs), hidden_(hidden) {
+  ConvLstm(ParameterTable& table, Index bands, Index inputs, Index hidden, bool general_only)
+      : Layer({}, bands, inputs), hidden_(hidden), general_only_(general_only) {
     const Index gates = ops::Lstm::kGates * hidden;
     const Index state = ops::Window::kBands * hidden;
     input_ = table.add("conv_lstm.weight_ih", {2 * gates, patch_width()}, fan_in_range(state));
@@ -133,6 +133,7 @@ class ConvLstm final : public FrontEnd::Layer {
   class Pass;
 
   Index hidden_;
+  bool general_only_;
   Parameter<2> input_;
   Parameter<3> recurrent_;
   Parameter<2> bias_;
@@ -150,6 +151,8 @@ class ConvLstm final : public FrontEnd::Layer {
       loop_ = {lengths(),
                bands,
                static_cast<int>(layer.hidden_),
+               layer.recurrent_.in(context.weights.master()),
+               layer.bias_.in(context.weights.master()),
                arena.take(type, {steps, batch, ops::Lstm::kGates * units}),
                arena.take(type, {steps, batch, ops::Window::kBands * units}),
                arena.take<float>({steps, batch, units}),
@@ -176,20 +179,21 @@ class ConvLstm final : public FrontEnd::Layer {
       const Weights& weights = context().weights;
       device.gemm({gate_rows(), patch_rows(), layer_.input_.in(weights.working()).transposed()});
       device.clear(ops::bytes_of(loop_.previous));
-      device.for_each_row(2 * output_.shape[1],
-                          ops::ConvLstmForward{loop_, layer_.recurrent_.in(weights.master()),
-                                               layer_.bias_.in(weights.master()), output_});
+      if (layer_.general_only_ || !device.fused_conv_lstm_forward(loop_, output_)) {
+        device.for_each_row(loop_.walks(), ops::ConvLstmForward{loop_, output_});
+      }
     }
 
     void backward_to_patches(View<const Real, 3> d_output, float* gradient, bool through) override {
       Device& device = context().device;
       const Weights& weights = context().weights;
       const auto [taps, gates, hidden] = transposed_.shape;
-      const float* const recurrent = layer_.recurrent_.in(weights.master()).data;
-      device.for_each_row(taps * gates,
-                          ops::TransposeMatrices{{recurrent, {taps, hidden, gates}}, transposed_});
-      device.for_each_row(2 * output_.shape[1],
-                          ops::ConvLstmBackward{loop_, transposed_, d_output});
+      if (layer_.general_only_ || !device.fused_conv_lstm_backward(loop_, d_output)) {
+        device.for_each_row(
+            taps * gates,
+            ops::TransposeMatrices{{loop_.weights.data, {taps, hidden, gates}}, transposed_});
+        device.for_each_row(loop_.walks(), ops::ConvLstmBackward{loop_, transposed_, d_output});
+      }
       device.gemm({layer_.recurrent_.in(gradient),
                    by_direction(loop_.previous, ops::Window::kBands * hidden).transposed(1, 2),
                    by_direction(loop_.gates, gates)});
@@ -211,7 +215,7 @@ class ConvLstm final : public FrontEnd::Layer {
 }  // namespace
 
 FrontEnd::FrontEnd(ParameterTable& table, const FrontEndOptions& options, Index bands,
-                   Index channels, int group_size) {
+                   Index channels, int group_size, bool general_only) {
   const auto convolve = [&](const std::string& name, int stride) {
     layers_.push_back(std::make_shared<Convolution>(table, name, stride, bands, channels,
                                                     options.channels, group_size));
@@ -222,7 +226,8 @@ FrontEnd::FrontEnd(ParameterTable& table, const FrontEndOptions& options, Index 
     convolve(message("convolution.", index), 2);
   }
   if (options.conv_lstm > 0) {
-    layers_.push_back(std::make_shared<ConvLstm>(table, bands, channels, options.conv_lstm));
+    layers_.push_back(
+        std::make_shared<ConvLstm>(table, bands, channels, options.conv_lstm, general_only));
     channels = Index{2} * options.conv_lstm;
     convolve("conv_lstm.output", 1);
   }

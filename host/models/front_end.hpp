@@ -28,7 +28,7 @@ class FrontEnd {
   class Pass;
 
   FrontEnd(ParameterTable& table, const FrontEndOptions& options, Index bands, Index channels,
-           int group_size);
+           int group_size, bool general_only);
 
   bool empty() const { return layers_.empty(); }
   Index width() const { return width_; }

@@ -34,7 +34,7 @@ Recogniser::Recogniser(const RecogniserOptions& options, const Spectrum& spectru
     : options_(options),
       spectrum_(spectrum),
       front_end_(parameters_, options.front_end, options.stack * spectrum.bins, 1 + options.deltas,
-                 options.encoder.norm_group),
+                 options.encoder.norm_group, options.general_only),
       encoder_(parameters_, options.encoder, front_end_.width(), options.general_only),
       decoder_(parameters_, options.decoder, encoder_.width(), vocabulary, options.general_only) {
   if (options.ctc_weight > 0) {

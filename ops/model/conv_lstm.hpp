@@ -14,6 +14,8 @@ struct ConvLstmLoop {
   View<const std::int32_t, 1> lengths;
   int bands;
   int hidden;
+  View<const float, 3> weights;  ///< [2, 3 H, 4 H]
+  View<const float, 2> bias;     ///< [2, 4 H]
   /// Width 4 H, and 0 in the padding. It holds the input's part of the gates, then what the cells
   /// save, and then the gates' gradient.
   View<Real, 3> gates;
@@ -22,7 +24,25 @@ struct ConvLstmLoop {
   View<float, 2> running;  ///< [B, F * 2 * H]: the carry, or its gradient.
   View<float, 2> sums;     ///< [B, F * 2 * 4 H], scratch.
 
-  /// One band of one team's sequence.
+  /// One team's way through the frames of one sequence, in one direction.
+  struct Walk {
+    int sequence;
+    int direction;
+    int length;
+    bool rises;
+
+    OCD_HOST_DEVICE int time(int step) const { return rises ? step : length - 1 - step; }
+  };
+
+  Index walks() const { return 2 * lengths.shape[0]; }
+
+  OCD_HOST_DEVICE Walk walk(Index row, bool backward) const {
+    const auto direction = static_cast<int>(row / lengths.shape[0]);
+    const auto sequence = static_cast<int>(row % lengths.shape[0]);
+    return {sequence, direction, lengths[sequence], (direction == 0) != backward};
+  }
+
+  /// One band of a walk.
   struct Place {
     Index sequence;
     Index direction;
@@ -39,14 +59,11 @@ struct ConvLstmLoop {
   /// `last` is the frame visited before, or -1.
   template <class Team, class Use>
   OCD_HOST_DEVICE void sweep(Team team, Index row, bool backward, const Use& use) const {
-    const Index direction = row / lengths.shape[0];
-    const Index sequence = row % lengths.shape[0];
-    const int length = lengths[sequence];
-    const bool rises = (direction == 0) != backward;
-    for (int step = 0, last = -1; step < length; ++step) {
-      const int time = rises ? step : length - 1 - step;
+    const Walk way = walk(row, backward);
+    for (int step = 0, last = -1; step < way.length; ++step) {
+      const int time = way.time(step);
       team.for_each_part(bands, [&](auto part, int band) {
-        use(part, Place{sequence, direction, band}, time, last);
+        use(part, Place{way.sequence, way.direction, band}, time, last);
       });
       team.sync();
       last = time;
@@ -58,9 +75,7 @@ struct ConvLstmForward {
   static constexpr int kTeam = 512;
 
   ConvLstmLoop loop;
-  View<const float, 3> weights;  ///< [2, 3 H, 4 H]
-  View<const float, 2> bias;     ///< [2, 4 H]
-  View<Real, 3> output;          ///< Width H. Padding is not written.
+  View<Real, 3> output;  ///< Width H. Padding is not written.
 
   template <class Team>
   OCD_HOST_DEVICE void operator()(Team team, Index row) const {
@@ -79,8 +94,8 @@ struct ConvLstmForward {
       part.for_each(width, [&](int unit) { start[unit] = last < 0 ? 0 : carry[unit]; });
       part.sync();
 
-      const float* const filter = weights[at.direction].data;
-      const float* const offsets = bias[at.direction].data;
+      const float* const filter = loop.weights[at.direction].data;
+      const float* const offsets = loop.bias[at.direction].data;
       float* const sums = at.in(loop.sums, all);
       part.sum_columns(
           Window::kBands * width, all, [&](int k, int j) { return patch[k] * filter[k * all + j]; },

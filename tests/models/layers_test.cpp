@@ -30,18 +30,22 @@ RecogniserOptions every_layer() {
   return options;
 }
 
+/// Rounding to bf16 can carry a unit across the ReLU's kink, which no tolerance covers. This makes
+/// the norm of `layer` keep its first channel shut and the others open.
+void keep_off_the_kink(Problem& problem, const std::string& layer) {
+  Vector& gain_and_bias = problem.model.weights.at(layer + ".norm");
+  const std::size_t channels = gain_and_bias.size() / 2;
+  for (std::size_t c = 0; c < channels; ++c) {
+    gain_and_bias[c] -= 0.5;
+    gain_and_bias[channels + c] += c == 0 ? -2 : 2;
+  }
+}
+
 class LayerTest : public GradientTest {
  protected:
-  /// Rounding to bf16 can carry a unit across the ReLU's kink, which no tolerance covers. So there
-  /// the norm of `layer` keeps its first channel shut and the others open.
   void check_rectified(Problem problem, const std::string& layer) {
     if (precision() == Precision::bf16) {
-      Vector& gain_and_bias = problem.model.weights.at(layer + ".norm");
-      const std::size_t channels = gain_and_bias.size() / 2;
-      for (std::size_t c = 0; c < channels; ++c) {
-        gain_and_bias[c] -= 0.5;
-        gain_and_bias[channels + c] += c == 0 ? -2 : 2;
-      }
+      keep_off_the_kink(problem, layer);
     }
     check_every_element(problem);
   }
@@ -87,6 +91,33 @@ TEST_P(LayerTest, CtcSumsOverAllAlignments) {
 
 OCD_TEST_ON_BOTH_BACK_ENDS(LayerTest);
 OCD_TEST_IN_BF16(LayerTest);
+
+class CudaTiledConvLstmTest : public DeviceTest {
+ protected:
+  Precision precision() const override { return Precision::bf16; }
+};
+
+TEST_F(CudaTiledConvLstmTest, AgreesWithTheReferenceAndTheGeneralLoopsAtTheEdgesOfItsTiles) {
+  const ModelTolerance tolerance = model_tolerance(precision());
+  for (const auto& [hidden, bands] : {std::pair(16, 1), {32, 17}, {16, 32}}) {
+    SCOPED_TRACE(bands);
+    RecogniserOptions options = kPlain;
+    options.front_end = {.channels = 2, .conv_lstm = hidden};
+    Problem problem = layered_problem(options, bands, {{1, 1}, {5, 1}, {0, 0}});
+    keep_off_the_kink(problem, "conv_lstm.output");
+    const RolledIn rolled = roll_in(device(), problem);
+    EXPECT_TRUE(close(concatenate(rolled.scores),
+                      concatenate(expected_scores(problem, rolled.actions)), tolerance.scores));
+    const Tensors tiled = learn(device(), problem).gradients;
+    Device cpu(DeviceKind::cpu);
+    expect_close(tiled, learn(cpu, problem).gradients, tolerance.gradients);
+    // The general loops do not round the weights, so equal bits would mean that they ran both
+    // times.
+    problem.options.general_only = true;
+    EXPECT_NE(tiled.at("conv_lstm.weight_hh"),
+              learn(device(), problem).gradients.at("conv_lstm.weight_hh"));
+  }
+}
 
 using LayerStackTest = GradientTest;
 
