@@ -20,17 +20,13 @@ struct BeamOptions {
   }
 };
 
-/// Its last action is the one at step `steps` - 1 of row `row`.
+/// A hypothesis that ended, or that the cap cut off. Its last action is the one at step `steps` - 1
+/// of row `row`.
 struct Finished {
   float score = -kInfinity;  ///< As it stays in an empty place of the list.
   float log_probability = 0;
   int steps = 0;
   int row = 0;
-  bool ended = false;  ///< If not, the cap cut it off, and it ranks after all that ended.
-
-  OCD_HOST_DEVICE bool beats(const Finished& other) const {
-    return ended != other.ended ? ended : score > other.score;
-  }
 };
 
 struct Beams {
@@ -137,14 +133,13 @@ struct PruneBeams {
     beams.parents[step][row] = static_cast<int>(parent);
     beams.log_probabilities[row] = log_probability;
     if (exists && finishes) {
-      finish(beams.finished[example],
-             {beams.options.score(log_probability, step + 1), log_probability, step + 1,
-              static_cast<int>(row), token == kEndToken});
+      finish(beams.finished[example], {beams.options.score(log_probability, step + 1),
+                                       log_probability, step + 1, static_cast<int>(row)});
     }
   }
 
   static OCD_HOST_DEVICE void finish(const View<Finished, 1>& list, const Finished& hypothesis) {
-    for (Index n = list.shape[0] - 1; n >= 0 && hypothesis.beats(list[n]); --n) {
+    for (Index n = list.shape[0] - 1; n >= 0 && hypothesis.score > list[n].score; --n) {
       if (n + 1 < list.shape[0]) {
         list[n + 1] = list[n];
       }
@@ -161,8 +156,7 @@ struct PruneBeams {
     for (int k = 0; k < options.width; ++k) {
       const float at_best =
           options.score(beams.log_probabilities[example * options.width + k], beams.caps[example]);
-      if (steps[k] > 0 && Finished{.score = at_best, .ended = true}.beats(
-                              beams.finished[example][options.best - 1])) {
+      if (steps[k] > 0 && at_best > beams.finished[example][options.best - 1].score) {
         return;
       }
     }

@@ -8,14 +8,12 @@
 
 namespace ocd::ops {
 
-/// A script says, before the loop runs, how each step picks its action: an entry is the token to
-/// take, or one of these.
-enum Cue : Token {
-  kGreedy = -1,  ///< The model's highest score.
-  kSample = -2,  ///< A draw from the model's softmax.
-  kGreedyButNotEnd = -3,
-  kSampleButNotEnd = -4,
-};
+// A script says, before the loop runs, how each step picks its action: an entry is the token to
+// take, or one of these cues.
+constexpr Token kGreedy = -1;  ///< The model's highest score.
+constexpr Token kSample = -2;  ///< A draw from the model's softmax.
+constexpr Token kGreedyButNotEnd = -3;
+constexpr Token kSampleButNotEnd = -4;
 
 /// Readies a trajectory whose actions have been zeroed.
 struct StartTrajectory {

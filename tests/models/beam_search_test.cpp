@@ -105,7 +105,7 @@ TEST_P(BeamTest, TheEarlyStopWaitsForALongHypothesisThatScoresBetter) {
 
 TEST_P(BeamTest, AnEndTokenAtTheCapEndsAHypothesisAndAnyOtherIsCutOff) {
   Script script{says({kA, kB, kEnd}), says({kA})};
-  script[1][0][kEnd] = -kInfinity;
+  script[1][0][kEnd] = -10;  // The runner-up, but an unlikely ending must not hide the cut.
   for (const int width : {1, 2}) {
     const Lists lists = search(device(), script, {.width = width}, {3, 3});
     EXPECT_THAT(actions_of(lists[0]), testing::ElementsAre(Tokens{kA, kB, kEnd}));

@@ -87,8 +87,8 @@ struct Search {
   double length_exponent = 0;
   int min_length = 0;
 
-  /// All that finish when each step keeps its `width` likeliest extensions, best first, with those
-  /// that the cap cut off last. It never stops early, and by default it is exhaustive.
+  /// All that finish when each step keeps its `width` likeliest extensions, best first. It never
+  /// stops early, and by default it is exhaustive.
   std::vector<Found> run(std::size_t width = std::numeric_limits<std::size_t>::max()) const {
     std::vector<Found> finished;
     for (std::vector<Found> live(1); !live.empty();) {
@@ -101,9 +101,7 @@ struct Search {
             .push_back(one);
       }
     }
-    std::ranges::stable_sort(finished, std::greater{}, [](const Found& one) {
-      return std::pair(one.actions.back() == 0, one.score);
-    });
+    std::ranges::stable_sort(finished, std::greater{}, &Found::score);
     return finished;
   }
 
