@@ -24,7 +24,7 @@ constexpr double kLossTolerance = 5e-2;
 constexpr double kSecondsPerRound = 0.1;
 constexpr int kRounds = 5;
 
-/// A model, and a batch whose utterances all have one shape, which `Device::padded` leaves alone.
+/// A model, and a batch whose utterances all have one shape.
 struct Workload {
   std::string name;
   std::string settings;  ///< Members of a recipe's JSON.
@@ -36,7 +36,7 @@ struct Workload {
   /// built-in recipe is the base, so that tuning one cannot change what is timed.
   Recipe recipe(const std::map<std::string, std::string>& choices = {}) const {
     std::string json = settings + R"(,
-        "features.stack": 4, "encoder.dropout": 0.1, "optimizer.learning_rate": 0,
+        "encoder.norm_group": 64, "encoder.dropout": 0.1, "optimizer.learning_rate": 0,
         "learner.cap_ratio": 1, "learner.cap_extra": 0)";
     for (const auto& [key, choice] : choices) {
       json += message(", ", std::quoted(key), ": ", std::quoted(choice));
@@ -49,14 +49,19 @@ std::vector<Workload> full_workloads() {
   const std::string digits = R"(
       "features.mel_bins": 40, "encoder": {"layers": 2, "hidden": 64}, "train.batch_size": 16,
       "decoder": {"embedding": 32, "hidden": 96, "attention_width": 32})";
-  const std::string large = R"(
-      "features.mel_bins": 80, "encoder": {"layers": 3, "hidden": 256}, "train.batch_size": 32,
+  const std::string an4 = R"(,
+      "features.stack": 1, "encoder.convolutions": 2, "encoder.channels": 16,
+      "encoder.ctc_weight": 0.5)";
+  const std::string wsj = R"(
+      "features": {"mel_bins": 80, "stack": 1, "deltas": 2}, "train.batch_size": 32,
+      "encoder": {"convolutions": 2, "conv_lstm": 32, "layers": 3, "hidden": 256, "projection": 512},
       "decoder": {"embedding": 96, "hidden": 256, "attention_width": 128})";
   const std::string additive = R"(, "decoder.attention": "additive")";
   const std::string location = R"(, "decoder.attention": "location")";
   return {{"digits", digits + location, 17, 192, 20},
-          {"large", large + additive, 32, 768, 128},
-          {"large-location", large + location, 32, 768, 128}};
+          {"an4", digits + an4 + location, 28, 272, 20},
+          {"wsj", wsj + additive, 32, 800, 130},
+          {"wsj-location", wsj + location, 32, 800, 130}};
 }
 
 Workload tiny_workload() {

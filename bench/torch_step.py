@@ -8,7 +8,7 @@ A variant is MODE,FORMAT, where the format is fp32, fp16 or bf16 and the mode is
 
     eager     plain PyTorch
     graphed   the same, replayed as one CUDA graph
-    compiled  also with the decoder's step under torch.compile
+    compiled  also with each time loop's step under torch.compile
     tuned     also with Inductor's autotuning, which takes minutes
 
 The CPU replays no graph. Exits 1 if a check fails, or if a variant gives no time.
@@ -32,6 +32,9 @@ DEFAULT_VARIANTS = {
     "cuda": ["eager,fp16", "graphed,fp16", "compiled,fp16", "compiled,bf16"],
     "cpu": ["eager,fp32", "compiled,fp32"],
 }
+
+# PyTorch's CTC loss copies its lengths from the host, so no graph can hold it.
+UNCAPTURABLE = {"an4"}
 
 Replies = dict[str, dict[str, Reply]]  # By case, then by variant.
 
@@ -98,7 +101,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("exports", type=Path, help="the folder that step_bench --export wrote")
     add("--ours", type=Path, help="what step_bench --benchmark_out wrote")
     add("--out", type=Path, help="write the results here too, as JSON")
-    add("--cases", nargs="+", metavar="CASE", help="default: all that were exported")
+    add("--cases", nargs="+", metavar="CASE", help="default: all that the device can time")
     add("--variants", nargs="+", choices=VARIANTS, metavar="VARIANT")
     add("--device", choices=DEFAULT_VARIANTS, default="cuda")
     add("--backend", default="inductor", help="of torch.compile")
@@ -108,7 +111,9 @@ def make_parser() -> argparse.ArgumentParser:
 
 def plan_jobs(arguments: argparse.Namespace) -> dict[tuple[str, str], Job]:
     exports = {path.stem: path for path in arguments.exports.glob("*.safetensors")}
-    cases = arguments.cases or sorted(exports)
+    cases = arguments.cases or sorted(
+        exports.keys() - (UNCAPTURABLE if arguments.device == "cuda" else set())
+    )
     if not cases or not exports.keys() >= set(cases):
         wanted = ", ".join(cases) or "exports"
         raise ValueError(f"expected {wanted} in {arguments.exports}, found {sorted(exports)}")

@@ -4,10 +4,11 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
-from torch_decoder import take_step
+from torch_encoder import Compiler
 from torch_training import Learner, Outcome, Training
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -33,10 +34,18 @@ def relative_error(training: Training, learner: Learner, tolerance: float) -> fl
     return max(errors)
 
 
+def compiler_for(mode: str, backend: str) -> Compiler:
+    """What is applied to the function for one step of each time loop."""
+    if mode not in ("compiled", "tuned"):
+        return lambda function: function
+    search = "max-autotune-no-cudagraphs" if mode == "tuned" else None
+    return partial(torch.compile, fullgraph=True, dynamic=False, backend=backend, mode=search)
+
+
 def prepare_check(export: Path, device: str) -> Measure:
     """Shows, in fp32, that the two sides do the same work."""
     torch.backends.cudnn.allow_tf32 = False
-    training = Training(export, device, torch.float32, take_step)
+    training = Training(export, device, torch.float32, compiler_for("eager", ""))
     learners: tuple[Learner, ...] = ("teacher_forced", "greedy")
     errors = {str(one): relative_error(training, one, EXACT_TOLERANCE) for one in learners}
     return lambda: errors
@@ -86,11 +95,8 @@ def prepare_variant(export: Path, device: str, variant: str, backend: str) -> Me
     if device == "cuda":
         # The default stream cannot be captured, and the warm-up must use the one that is.
         torch.cuda.set_stream(torch.cuda.Stream())
-    step = take_step
-    if mode in ("compiled", "tuned"):
-        search = "max-autotune-no-cudagraphs" if mode == "tuned" else None
-        step = torch.compile(take_step, fullgraph=True, dynamic=False, backend=backend, mode=search)
-    training = Training(export, device, DTYPES[number_format], step)
+    torch.backends.cudnn.benchmark = True
+    training = Training(export, device, DTYPES[number_format], compiler_for(mode, backend))
     relative_error(training, "teacher_forced", ROUNDED_TOLERANCE)
 
     def update() -> Outcome:
