@@ -78,7 +78,8 @@ std::vector<std::int32_t> Vocabulary::encode(std::string_view text) const {
   for (const std::string& piece : split(text)) {
     ids.push_back(id_of(piece));
     if (ids.back() == kEnd) {
-      throw InputError("the vocabulary cannot write \"", piece, '"');
+      throw InputError("the vocabulary cannot write \"", piece,
+                       "\"; remove it from the text, or use tokens that cover it");
     }
   }
   return ids;

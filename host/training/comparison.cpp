@@ -52,6 +52,35 @@ void require_plain(const std::string& name) {
   }
 }
 
+/// A change to every row's learner would leave the rows with the wrong names.
+void require_no_learner(const std::vector<std::string>& assignments) {
+  for (const char* key :
+       {"learner.name=", "learner.roll_in=", "learner.expert=", "learner.target="}) {
+    if (std::ranges::any_of(assignments, [&](const auto& one) { return one.starts_with(key); })) {
+      throw InputError("--set ", key,
+                       "... would change what every row is; use --learners, or a "
+                       "row in the recipe's \"compare\" section");
+    }
+  }
+}
+
+/// A row that is named for a learner is that learner, and the recipe's `own` stays as it is set.
+std::vector<std::string> assignments_of(const std::string& name,
+                                        const std::vector<Variant>& variants,
+                                        std::string_view own) {
+  const auto variant = std::ranges::find(variants, name, &Variant::name);
+  const bool listed = variant != variants.end();
+  std::vector<std::string> assignments;
+  if (name != own &&
+      (!listed || std::ranges::count(kLearnerPresets, name, &LearnerPreset::name) > 0)) {
+    assignments.push_back("learner.name=" + name);
+  }
+  if (listed) {
+    assignments.insert(assignments.end(), variant->assignments.begin(), variant->assignments.end());
+  }
+  return assignments;
+}
+
 /// Their stems, unless two are alike.
 std::vector<std::string> names_of(const std::vector<fs::path>& tests) {
   std::vector<std::string> names;
@@ -66,12 +95,12 @@ SpeechSet read_test(const fs::path& manifest, const Recipe& recipe, Progress& pr
   return SpeechSet::cached(manifest, read_transcribed(manifest), recipe.features, progress);
 }
 
-void score_run(const ComparisonJob& comparison, const fs::path& run, ComparisonTable::Row& row,
+void score_run(const ComparisonJob& comparison, const TrainingJob& job, ComparisonTable::Row& row,
                Progress& progress) {
-  const Model model = Model::read(run);
+  const Model model = Model::read(job.out);
   Device device = open_device(comparison.job.device, model.recipe);
   const DeviceModel loaded(device, model);
-  ops::BeamOptions beam = model.recipe.decode.beam;
+  ops::BeamOptions beam = job.recipe.decode.beam;
   beam.width = comparison.beam.value_or(beam.width);
   for (std::size_t index = 0; const fs::path& manifest : comparison.tests) {
     const SpeechSet test = read_test(manifest, model.recipe, progress);
@@ -91,27 +120,26 @@ std::string as_cell(const std::string& text) {
 
 std::vector<Contender> load_contenders(const std::string& recipe, std::vector<std::string> names,
                                        const std::vector<std::string>& assignments) {
-  std::vector<Variant> variants = load_variants(recipe);
-  const std::size_t listed = variants.size();
-  for (const LearnerPreset& preset : kLearnerPresets) {
-    variants.push_back({std::string(preset.name), {message("learner.name=", preset.name)}});
+  require_no_learner(assignments);
+  const std::vector<Variant> variants = load_variants(recipe);
+  if (names.empty()) {
+    std::ranges::transform(variants, std::back_inserter(names), &Variant::name);
   }
-  for (std::size_t i = 0, all = !names.empty() ? 0
-                                : listed > 0   ? listed
-                                               : variants.size();
-       i < all; ++i) {
-    names.push_back(variants[i].name);
+  if (names.empty()) {
+    for (const LearnerPreset& preset : kLearnerPresets) {
+      names.emplace_back(preset.name);
+    }
   }
+  const std::string_view own = load_recipe(recipe, {}).learner_name;
   std::vector<Contender> contenders;
+  contenders.reserve(names.size());
   for (const std::string& name : names) {
     contenders.push_back(with_origin('"' + name + '"', [&] {
       require_plain(name);
       if (std::ranges::count(names, name) > 1) {
         throw InputError("it is named twice");
       }
-      const auto variant = std::ranges::find(variants, name, &Variant::name);
-      std::vector<std::string> all =
-          variant != variants.end() ? variant->assignments : std::vector{"learner.name=" + name};
+      std::vector<std::string> all = assignments_of(name, variants, own);
       all.insert(all.end(), assignments.begin(), assignments.end());
       return Contender{name, load_recipe(recipe, all)};
     }));
@@ -123,6 +151,7 @@ ComparisonTable compare(const ComparisonJob& comparison, Progress& progress) {
   ComparisonTable table{names_of(comparison.tests)};
   for (const Contender& contender : comparison.contenders) {
     table.rows.push_back({contender.name, {comparison.tests.size(), std::vector<Evaluation>{}}});
+    Origins::read(comparison.job.start, contender.recipe);
     for (const fs::path& manifest : comparison.tests) {
       read_test(manifest, contender.recipe, progress);
     }
@@ -135,9 +164,10 @@ ComparisonTable compare(const ComparisonJob& comparison, Progress& progress) {
       job.recipe.seed += seed;
       job.out /= message(contender.name, "-seed", job.recipe.seed);
       job.resume = true;
+      job.exact = true;
       progress.note(message("== ", job.out.string()));
       train(job, progress);
-      score_run(comparison, job.out, table.rows[row++], progress);
+      score_run(comparison, job, table.rows[row++], progress);
     }
   }
   return table;
@@ -154,7 +184,7 @@ std::string to_markdown(const ComparisonTable& table) {
   }
   text += '\n' + rule + '\n';
   const auto percent = [](double rate) {
-    return message(std::fixed, std::setprecision(2), 100 * rate);
+    return std::isnan(rate) ? "undefined" : message(std::fixed, std::setprecision(2), 100 * rate);
   };
   for (const auto& [name, results] : table.rows) {
     text += "| " + name + " |";

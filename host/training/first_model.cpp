@@ -12,13 +12,14 @@ Model warm_start(const Recipe& recipe, const Model& earlier) {
   constexpr std::string_view kFreeKeys[] = {"encoder.dropout", "encoder.norm_group",
                                             "encoder.ctc_weight"};
   for (const std::string& key : differing_keys(earlier.recipe, recipe)) {
-    const bool shapes =
-        key.starts_with("features.") || key.starts_with("encoder.") || key.starts_with("decoder.");
+    const bool shapes = key.starts_with("features.") || key.starts_with("tokens.") ||
+                        key.starts_with("encoder.") || key.starts_with("decoder.");
     if (shapes && std::ranges::count(kFreeKeys, key) == 0) {
       throw InputError(key, " differs from the recipe's, so its weights do not fit");
     }
   }
   Model model = Model::untrained(recipe, earlier.vocabulary, earlier.statistics);
+  model.reads_archives = earlier.reads_archives;
   const TensorFile tensors = earlier.to_tensors();
   for (const ParameterTable::Entry& entry : model.network.parameters().entries()) {
     if (tensors.has(entry.name)) {
@@ -64,10 +65,12 @@ Model first_model(const Recipe& recipe, const Origins& origins, const SpeechSet&
   if (origins.model) {
     return *origins.model;
   }
-  return Model::untrained(
+  Model model = Model::untrained(
       recipe,
       origins.vocabulary ? *origins.vocabulary : learn_vocabulary(recipe.tokens, train, progress),
       feature_statistics(train.features));
+  model.reads_archives = !train.utterances.front().features.empty();
+  return model;
 }
 
 }  // namespace ocd

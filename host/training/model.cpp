@@ -12,6 +12,7 @@ static_assert(Vocabulary::kEnd == ops::kEndToken);
 constexpr const char* kMean = "features.mean";
 constexpr const char* kInverseDeviation = "features.inverse_deviation";
 constexpr const char* kSubwords = "tokens.sentencepiece";
+constexpr const char* kReadsArchives = "features.from_archives";
 
 Model without_weights(const Recipe& recipe, const Vocabulary& vocabulary,
                       const FeatureStatistics& statistics) {
@@ -57,6 +58,7 @@ Model Model::from_tensors(const TensorFile& file) {
   Model model = without_weights(recipe, read_vocabulary(file),
                                 {file.get(kMean, bins), file.get(kInverseDeviation, bins)});
   model.weights = file.get("", model.network.parameters());
+  model.reads_archives = file.has(kReadsArchives);
   return model;
 }
 
@@ -67,6 +69,9 @@ TensorFile Model::to_tensors() const {
   if (const std::string& bytes = vocabulary.subword_model(); !bytes.empty()) {
     const std::vector<unsigned char> octets(bytes.begin(), bytes.end());
     file.put(kSubwords, {std::ssize(bytes)}, std::vector<float>(octets.begin(), octets.end()));
+  }
+  if (reads_archives) {
+    file.put(kReadsArchives, {1}, {{1}});
   }
   file.put(kMean, {recipe.features.mel_bins}, statistics.mean);
   file.put(kInverseDeviation, {recipe.features.mel_bins}, statistics.inverse_deviation);
@@ -85,6 +90,14 @@ Model Model::read(const std::filesystem::path& path) {
 }
 
 Normaliser Model::normaliser(const SpeechSet& speech) const {
+  for (const Utterance& utterance : speech.utterances) {
+    if (utterance.features.empty() == reads_archives) {
+      throw InputError(utterance.origin,
+                       reads_archives
+                           ? ": the model learns from Kaldi's features, and this is audio"
+                           : ": the model learns from audio, and these are Kaldi's features");
+    }
+  }
   return {recipe.normalisation, speech.features, speech.utterances, statistics};
 }
 

@@ -18,6 +18,7 @@ struct Model {
   FeatureStatistics statistics;  ///< Of all the training data.
   Recogniser network;
   std::vector<float> weights;
+  bool reads_archives = false;  ///< Whether it learned from ready features, and not from audio.
 
   /// With the seed's random weights.
   static Model untrained(const Recipe& recipe, const Vocabulary& vocabulary,
@@ -29,6 +30,7 @@ struct Model {
   static Model from_tensors(const TensorFile& file);
   TensorFile to_tensors() const;
 
+  /// Throws InputError if an utterance is not of the kind that the model learned from.
   Normaliser normaliser(const SpeechSet& speech) const;
 };
 

@@ -29,8 +29,8 @@ using Values = std::map<std::string, Json>;
 /// otherwise train the old learner under the new one's name.
 void require_consistent_learner(const Recipe& recipe) {
   const auto matches = [&](const LearnerPreset& preset) {
-    return preset.roll_in == recipe.learner.roll_in && preset.expert == recipe.learner.expert &&
-           preset.target == recipe.learner.target;
+    return (preset.roll_in == RollIn::reference) == (recipe.learner.roll_in == RollIn::reference) &&
+           preset.expert == recipe.learner.expert && preset.target == recipe.learner.target;
   };
   const LearnerPreset& named = preset_named(recipe.learner_name);
   const auto* meant = std::ranges::find_if(kLearnerPresets, matches);
@@ -72,7 +72,6 @@ void apply(Values values, Recipe& recipe) {
     throw InputError("unknown key \"", values.begin()->first,
                      "\"; `ocd train --help` lists the keys");
   }
-  require_consistent_learner(recipe);
   require_workable(recipe);
 }
 
@@ -86,7 +85,9 @@ bool is_group(const std::string& name) {
 Json parse_object(std::string_view text) {
   const auto refuse_depth = [](int depth, Json::parse_event_t, const Json&) {
     if (depth > 3) {
-      throw InputError("expected keys at most two deep, such as {\"train\": {\"steps\": 100}}");
+      throw InputError(
+          "expected keys at most two deep, such as {\"train\": {\"steps\": 100}}, and dotted keys "
+          "in the rows of \"compare\"");
     }
     return true;
   };
@@ -139,8 +140,11 @@ Recipe parse_recipe(std::string_view json) {
 }
 
 Recipe load_recipe(const std::string& file_or_name, const std::vector<std::string>& assignments) {
-  Recipe recipe =
-      with_origin(file_or_name, [&] { return parse_recipe(read_recipe(file_or_name)); });
+  Recipe recipe = with_origin(file_or_name, [&] {
+    const Recipe written = parse_recipe(read_recipe(file_or_name));
+    require_consistent_learner(written);
+    return written;
+  });
   Values values;
   for (const std::string& assignment : assignments) {
     const std::size_t equals = assignment.find('=');
@@ -154,6 +158,7 @@ Recipe load_recipe(const std::string& file_or_name, const std::vector<std::strin
     values[assignment.substr(0, equals)] = is_number ? Json(number) : Json(text);
   }
   with_origin("--set", [&] { apply(std::move(values), recipe); });
+  require_consistent_learner(recipe);
   return recipe;
 }
 

@@ -31,6 +31,7 @@ Checkpoint from_tensors(const TensorFile& file) {
     const auto state = nlohmann::json::parse(file.text("state"));
     state.at("step").get_to(checkpoint.step);
     state.at("data_digest").get_to(checkpoint.data_digest);
+    checkpoint.start_digest = state.value("start_digest", "");
     state.at("metrics_bytes").get_to(checkpoint.metrics_bytes);
     if (const auto plateau = state.find("plateau"); plateau != state.end()) {
       checkpoint.plateau = {plateau->at("fewest_errors"), plateau->at("waited"),
@@ -99,7 +100,10 @@ std::optional<Checkpoint> RunFolder::read_checkpoint() const {
 
 std::optional<Recipe> RunFolder::read_config() const {
   const fs::path path = path_ / kConfigFile;
-  return fs::exists(path) ? std::optional(load_recipe(path, {})) : std::nullopt;
+  if (!fs::exists(path)) {
+    return std::nullopt;
+  }
+  return with_origin(path.string(), [&] { return parse_recipe(read_file(path)); });
 }
 
 void RunFolder::begin(const Recipe& recipe, Index metrics_bytes) {
@@ -133,6 +137,7 @@ void RunFolder::write_checkpoint(const Checkpoint& checkpoint) const {
   file.put("average.", table, checkpoint.moments.averages);
   nlohmann::json state{{"step", checkpoint.step},
                        {"data_digest", checkpoint.data_digest},
+                       {"start_digest", checkpoint.start_digest},
                        {"metrics_bytes", checkpoint.metrics_bytes}};
   const auto& [fewest_errors, waited, drops] = checkpoint.plateau;
   state["plateau"] = {{"fewest_errors", fewest_errors}, {"waited", waited}, {"drops", drops}};

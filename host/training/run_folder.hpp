@@ -30,7 +30,8 @@ struct Candidate {
 struct Checkpoint {
   Model model;
   Index step = 0;
-  std::string data_digest;  ///< Tells whether a resumed run has the same data.
+  std::string data_digest;   ///< Tells whether a resumed run has the same data.
+  std::string start_digest;  ///< And the same starting point.
   Adam::Moments moments;
   std::optional<Candidate> best;  ///< Of the scheduled validations.
   Index metrics_bytes = 0;        ///< How much of metrics.jsonl the steps so far wrote.

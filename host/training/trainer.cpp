@@ -7,6 +7,7 @@
 
 #include "host/common/counted.hpp"
 #include "host/common/origin.hpp"
+#include "host/training/run_checks.hpp"
 #include "host/training/run_folder.hpp"
 #include "host/training/speech_set.hpp"
 #include "host/training/updater.hpp"
@@ -26,30 +27,33 @@ std::vector<std::vector<Token>> references_of(const SpeechSet& set, const Vocabu
   return references;
 }
 
-/// FNV-1a over every transcript and length. Files may move between a run and its resumption.
-std::string digest_of(const SpeechSet& train, const SpeechSet& valid) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const SpeechSet* set : {&train, &valid}) {
-    for (std::size_t i = 0; const std::string& text : set->texts()) {
-      for (const unsigned char byte : text + '\n' + std::to_string(set->features.frames(i++))) {
-        hash = (hash ^ byte) * 0x100000001b3;
-      }
-    }
+void require_same_run(const Checkpoint& state, const TrainingJob& job,
+                      const std::string& data_digest, const std::string& start_digest) {
+  const auto refuse = [&](const auto&... reason) {
+    throw InputError(job.out.string(), ": ", reason..., "; choose another --out");
+  };
+  if (state.data_digest != data_digest) {
+    refuse("the training or validation data is not what the run began with");
   }
-  return message(std::hex, hash);
-}
-
-void require_same_recipe(const Recipe& before, const Recipe& now) {
-  for (const std::string& key : differing_keys(before, now)) {
-    if (key != "train.steps" && !key.ends_with("_every")) {
-      throw InputError("--resume: ", key,
-                       " differs from the run's config.json; only train.steps and "
-                       "the train.*_every keys may change");
-    }
+  if (state.start_digest != start_digest && (job.exact || !start_digest.empty())) {
+    refuse("--init or --subwords is not what the run began with");
+  }
+  if (state.step > job.recipe.train.steps) {
+    refuse("the run has gone past train.steps, to step ", state.step);
   }
 }
 
-std::string describe(const Device& device, const Model& model, const SpeechSet& train) {
+std::string describe_mixture(const Recipe& recipe) {
+  const Learner& learner = recipe.learner;
+  if (!learner.asks_oracle() && learner.expert != Expert::gold) {
+    return "";
+  }
+  return message("\nBeta goes from ", std::setprecision(3), learner.beta_at(1), " to ",
+                 learner.beta_at(recipe.train.steps));
+}
+
+std::string describe(const Device& device, const Model& model, const SpeechSet& train,
+                     std::size_t step_bytes) {
   const Recipe& recipe = model.recipe;
   Index parameters = 0;
   for (const ParameterTable::Entry& entry : model.network.parameters().entries()) {
@@ -58,33 +62,10 @@ std::string describe(const Device& device, const Model& model, const SpeechSet& 
   constexpr const char* kPrecisions[] = {"fp32", "tf32", "bf16"};
   return message("Training ", parameters, " parameters by ", recipe.learner_name, " on ",
                  counted(std::ssize(train.utterances), "utterance"), ", with ",
-                 counted(model.vocabulary.size(), "token"), "\nDevice: ", device.name(), ", in ",
-                 kPrecisions[static_cast<int>(device.precision())]);
-}
-
-/// Such data can be trained on, but is seldom what the user meant.
-void note_oddities(const SpeechSet& train, const SpeechSet& valid, const Vocabulary& vocabulary,
-                   Progress& progress) {
-  std::vector<std::string> silent;
-  for (std::size_t i = 0; i < train.utterances.size(); ++i) {
-    if (train.features.frames(i) == 0) {
-      silent.push_back(train.utterances[i].origin);
-    }
-  }
-  if (silent.size() == train.utterances.size()) {
-    throw InputError(silent.front(),
-                     ": its audio is shorter than one frame, and so is every other utterance's");
-  }
-  if (!silent.empty()) {
-    progress.note(message("Audio shorter than one frame: ",
-                          counted(std::ssize(silent), "utterance"), ", first ", silent.front()));
-  }
-  const std::string unseen = vocabulary.unwritable(valid.texts());
-  if (!unseen.empty()) {
-    progress.note(
-        message("The model cannot write these validation characters, which training lacks: \"",
-                unseen, '"'));
-  }
+                 counted(model.vocabulary.size(), "token"), describe_mixture(recipe),
+                 "\nDevice: ", device.name(), ", in ",
+                 kPrecisions[static_cast<int>(device.precision())], ", with ",
+                 (step_bytes >> 20) + 1, " MiB for the longest batch");
 }
 
 /// The loop of updates, logs, validations and checkpoints. `state` is kept ready to be saved.
@@ -101,6 +82,7 @@ class Trainer {
         updater_(model_, train, references_of(train, state.model.vocabulary)),
         averaged_(device, state.model),
         transcriber_(averaged_, valid) {
+    progress.note(describe(device, state.model, train, updater_.step_bytes()));
     if (state.step > 0) {
       updater_.optimizer().assign(state.moments);
       updater_.trajectories().assign(state.trajectories, state.model.vocabulary.size());
@@ -168,6 +150,7 @@ class Trainer {
                   "; what was saved before is intact. Try a lower optimizer.learning_rate"));
     }
     const double seconds = progress_.seconds();
+    const int copies = state_.model.recipe.learner.copies().size();
     const TrainingReport report{state_.step,
                                 tally.loss / tally.steps,
                                 state_.model.recipe.schedule.at(state_.step, state_.plateau.drops),
@@ -175,7 +158,7 @@ class Trainer {
                                 tally.steps / tally.reference_steps,
                                 tally.capped / tally.sequences,
                                 tally.targets / tally.steps,
-                                tally.sequences / (seconds - timed_from_)};
+                                tally.sequences / copies / (seconds - timed_from_)};
     Line line{{"step", report.step},
               {"loss", report.loss},
               {"learning_rate", report.learning_rate},
@@ -186,7 +169,6 @@ class Trainer {
               {"utterances_per_second", report.utterances_per_second},
               {"seconds", seconds}};
     if (state_.model.recipe.model.ctc_weight > 0) {
-      const int copies = state_.model.recipe.learner.copies().size();
       line["ctc_loss"] = tally.ctc_loss * copies / tally.reference_steps;
       line["ctc_impossible"] = std::llround(tally.ctc_impossible);
     }
@@ -256,28 +238,28 @@ void train(const TrainingJob& job, Progress& progress) {
   RunFolder folder(job.out, job.resume);
   std::optional<Checkpoint> state = folder.read_checkpoint();
   if (const std::optional<Recipe> before = state ? state->model.recipe : folder.read_config()) {
-    require_same_recipe(*before, recipe);
+    with_origin(job.out.string(), [&] { require_same_recipe(*before, recipe); });
   }
-  if (state && state->step >= recipe.train.steps) {
-    progress.note(message("The run has already reached step ", state->step, '.'));
-    return;
+  if (!state || state->step < recipe.train.steps || job.exact) {
+    std::vector<Utterance> lists[] = {read_transcribed(job.train), read_transcribed(job.valid)};
+    Device device = open_device(job.device, recipe);
+    const Origins origins = Origins::read(job.start, recipe);
+    const auto train = SpeechSet::cached(job.train, std::move(lists[0]), recipe.features, progress);
+    const auto valid = SpeechSet::cached(job.valid, std::move(lists[1]), recipe.features, progress);
+    if (!state) {
+      state = {.model = first_model(recipe, origins, train, progress),
+               .data_digest = digest_of(train, valid),
+               .start_digest = digest_of(origins)};
+    }
+    require_same_run(*state, job, digest_of(train, valid), digest_of(origins));
+    if (state->step < recipe.train.steps) {
+      state->model.recipe = recipe;
+      note_oddities(state->model, train, valid, progress);
+      Trainer(device, *state, train, valid, folder, progress).run();
+      return;
+    }
   }
-
-  std::vector<Utterance> lists[] = {read_transcribed(job.train), read_transcribed(job.valid)};
-  Device device = open_device(job.device, recipe);
-  const Origins origins = state ? Origins{} : Origins::read(job.start, recipe);
-  const auto train = SpeechSet::cached(job.train, std::move(lists[0]), recipe.features, progress);
-  const auto valid = SpeechSet::cached(job.valid, std::move(lists[1]), recipe.features, progress);
-  const std::string digest = digest_of(train, valid);
-  if (!state) {
-    state = {.model = first_model(recipe, origins, train, progress), .data_digest = digest};
-  } else if (state->data_digest != digest) {
-    throw InputError("--resume: the training or validation data is not what the run began with");
-  }
-  state->model.recipe = recipe;
-  note_oddities(train, valid, state->model.vocabulary, progress);
-  progress.note(describe(device, state->model, train));
-  Trainer(device, *state, train, valid, folder, progress).run();
+  progress.note(message("The run has already reached step ", state->step, '.'));
 }
 
 }  // namespace ocd

@@ -17,6 +17,8 @@ struct TrainingJob {
   std::optional<DeviceKind> device;
   bool resume = false;
   StartingPoint start;
+  /// Whether a run that is already there must be this very job's, even if it has finished.
+  bool exact = false;
 };
 
 /// Checks all the input, then trains, and leaves the best model in the run's folder. A resumed run

@@ -120,12 +120,19 @@ std::vector<Transcript> Transcriber::best(const ops::BeamOptions& options) {
 
 std::vector<std::vector<ScoredTranscript>> Transcriber::search(const ops::BeamOptions& options) {
   std::vector<std::vector<ScoredTranscript>> lists(examples_.features.size());
-  for_each_batch(options, [&](Decoding& decoding, std::span<const int> chosen) {
+  // Several sequences of tokens can spell one text, so a list starts from all that the beam holds.
+  ops::BeamOptions generous = options;
+  generous.best = options.best > 1 ? std::max(options.best, options.width) : 1;
+  for_each_batch(generous, [&](Decoding& decoding, std::span<const int> chosen) {
     for (std::size_t row = 0;
          const std::vector<Hypothesis>& found : decoding.beams(decoding.pass)) {
       std::vector<ScoredTranscript>& list = lists[chosen[row++]];
       for (const auto& [actions, log_probability, score] : found) {
-        list.push_back({transcript_of(actions), log_probability, score});
+        Transcript transcript = transcript_of(actions);
+        if (std::ssize(list) < options.best &&
+            std::ranges::count(list, transcript.text, &Transcript::text) == 0) {
+          list.push_back({std::move(transcript), log_probability, score});
+        }
       }
     }
   });

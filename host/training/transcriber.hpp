@@ -30,7 +30,7 @@ class Transcriber {
   /// The best transcript of each utterance, in their order. By default the search is greedy.
   std::vector<Transcript> best(const ops::BeamOptions& options = {});
 
-  /// Up to `options.best` transcripts of each utterance, best first, and at least one.
+  /// Up to `options.best` different transcripts of each utterance, best first, and at least one.
   std::vector<std::vector<ScoredTranscript>> search(const ops::BeamOptions& options);
 
   /// For each action of an utterance's transcript, the weights that it put on the encoder's frames.

@@ -25,6 +25,7 @@ class Updater {
   /// Waits for the updates so far, and returns their totals since the last call.
   ops::Tally take_tally();
 
+  std::size_t step_bytes() const { return memory_.bytes().size; }
   Adam& optimizer() { return optimizer_; }
   TrajectoryStore& trajectories() { return trajectories_; }
 

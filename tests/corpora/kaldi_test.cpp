@@ -166,7 +166,7 @@ TEST_F(Kaldi, BadLineIsNamedWithItsCause) {
 TEST_F(Kaldi, CommandsRunOnlyWithTheFlagAndOnce) {
   write("s5/local/get.sh", "echo ran >>log; cat 'audio/my clip.wav'");
   write_directory("train", 2, "A", "sh local/get.sh |");
-  write_directory("dev", 1, "A", "sh local/get.sh|");
+  write_directory("dev", 1, "B", "sh local/get.sh|");
   EXPECT_THAT([&] { prepare("kaldi", "s5"); }, is_refused_with("wav.scp:1", "--run-commands"));
   EXPECT_FALSE(fs::exists(path("s5/log")));
 
@@ -212,14 +212,23 @@ TEST_F(Kaldi, FeaturesAreTakenWhenAskedOrWhenThereIsNoAudio) {
 TEST_F(Kaldi, NamesAndSizesGiveDirectoriesTheirRoles) {
   write_directory("train_10k", 2);
   write_directory("train_nodev", 3);
-  write_directory("train_dev", 4);
-  write_directory("eval2000", 1);
+  write_directory("train_dev", 4, "B");
+  write_directory("eval2000", 1, "C");
   write("s5/data/lang/words.txt", "");
   EXPECT_THAT(prepare("kaldi", "s5/data"), ElementsAre("train", "valid", "test", "eval2000",
                                                        "train_10k", "train_dev", "train_nodev"));
   EXPECT_EQ(rows("train").size(), 3);
   EXPECT_EQ(rows("valid").size(), 4);
   EXPECT_EQ(rows("test").size(), 1);
+}
+
+TEST_F(Kaldi, WhatValidatesOrTestsDoesNotTrain) {
+  write_directory("train", 5);
+  write_directory("train_dev", 2);
+  write_directory("test", 1);
+  prepare("kaldi", "s5/data");
+  EXPECT_EQ(rows("train").size(), 3);
+  EXPECT_EQ(rows("valid").size(), 2);
 }
 
 TEST_F(Kaldi, WsjHasItsThreeSetsWithoutMarks) {

@@ -183,6 +183,28 @@ TEST_F(RecipeTest, ContendersAreTheNamedOnesOrElseTheVariantsOrElseTheLearners) 
               ElementsAre("ocd", "mle", "scheduled-sampling", "dagger", "oct", "policy-gradient"));
 }
 
+TEST_F(RecipeTest, ARowIsTheLearnerThatItIsNamedFor) {
+  const auto file = write("r.json", R"({"learner": {"roll_in": "greedy"},
+                                        "compare": {"mle": {"learner.smoothing": 0.1}}})");
+  const std::vector<Contender> rows = load_contenders(file, {"mle", "ocd"}, {});
+  EXPECT_EQ(rows[0].recipe.learner.target, Target::gold);
+  EXPECT_EQ(rows[0].recipe.learner.smoothing, 0.1F);
+  EXPECT_EQ(rows[1].recipe.learner.roll_in, RollIn::greedy);
+  EXPECT_THAT([&] { load_contenders(file, {}, {"learner.roll_in=greedy"}); },
+              is_refused_with("every row"));
+}
+
+TEST_F(RecipeTest, RenamingTheLearnerOfAConfigIsRefusedButAStoredOneStillParses) {
+  Recipe renamed = load_recipe("digits", {"learner.roll_in=greedy"});
+  for (const LearnerPreset& preset : std::span(kLearnerPresets).subspan(1)) {
+    renamed.learner_name = preset.name;
+    const std::string config = to_json_text(renamed);
+    EXPECT_THAT([&] { load_recipe(write("config.json", config), {}); },
+                is_refused_with("make it ocd"));
+    EXPECT_EQ(parse_recipe(config).learner_name, preset.name);
+  }
+}
+
 TEST_F(RecipeTest, ABadContenderIsNamed) {
   const auto naming = [](const std::vector<std::string>& names) {
     return [names] { load_contenders("digits", names, {}); };

@@ -227,11 +227,33 @@ TEST_F(TrainerTest, ResumingWithAnotherRecipeOrOtherDataIsRefused) {
   train_to(2);
   const auto before = files_in(job_.out);
   job_.recipe.seed += 1;
-  EXPECT_THAT([&] { resume_to(4); }, is_refused_with("--resume", "seed"));
+  EXPECT_THAT([&] { resume_to(4); }, is_refused_with("run: seed differs"));
   job_.recipe.seed -= 1;
   job_.valid = write_speech("other", {"ab"});
-  EXPECT_THAT([&] { resume_to(4); }, is_refused_with("--resume", "data"));
+  EXPECT_THAT([&] { resume_to(4); }, is_refused_with("run: ", "data is not"));
   EXPECT_EQ(files_in(job_.out), before);
+}
+
+TEST_F(TrainerTest, AnExactJobRefusesAFinishedRunThatIsNotItsOwn) {
+  train_to(2);
+  job_.exact = true;
+  EXPECT_THAT(resume_to(2), HasSubstr("already reached"));
+  EXPECT_THAT([&] { resume_to(1); }, is_refused_with("past train.steps"));
+  job_.start.model = job_.out;
+  EXPECT_THAT([&] { resume_to(2); }, is_refused_with("--init"));
+  job_.start = {};
+  job_.train = write_speech("other", {"ab", "c"});
+  EXPECT_THAT([&] { resume_to(2); }, is_refused_with("data is not"));
+}
+
+TEST_F(TrainerTest, AModelOfKaldisFeaturesRefusesAudio) {
+  const auto archive = write("a.ark", "a [\n 1 2 3 4 5 6 7 8\n 8 7 6 5 4 3 2 1 ]\n");
+  const fs::path audio = job_.train;
+  job_.train = job_.valid = path("ready.jsonl");
+  write_manifest(job_.train, {{.id = "a", .text = "ab", .features = archive.string() + ":2"}});
+  train_to(1);
+  job_.valid = audio;
+  EXPECT_THAT([&] { errors_of_saved_model(); }, is_refused_with("train.jsonl:1", "this is audio"));
 }
 
 TEST_F(TrainerTest, ACheckpointCutInHalfIsRefusedAndTheOneBeforeStillLoads) {

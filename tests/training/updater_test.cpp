@@ -291,6 +291,15 @@ TEST_P(TranscriberTest, MoreUtterancesThanOneBatchHoldsAreAllDecoded) {
   }
 }
 
+TEST_P(TranscriberTest, AListHoldsEachTextOnce) {
+  // Spaces are trimmed, so every hypothesis of this model spells the empty text.
+  const SpeechSet speech = random_speech({5});
+  const Model model = Model::untrained(tiny_recipe(), Vocabulary::of_characters({" "}),
+                                       feature_statistics(speech.features));
+  const DeviceModel loaded(device(), model);
+  EXPECT_EQ(Transcriber(loaded, speech).search({.width = 3, .best = 3}).at(0).size(), 1);
+}
+
 TEST_P(TranscriberTest, SearchesEachUtteranceUnderItsOwnMeansAndCap) {
   Model model = talkative_model();
   model.recipe.normalisation.mean = Scope::utterance;

@@ -2,6 +2,8 @@
 // ocd evaluate RUN FILE [OPTION]...
 #include <nlohmann/json.hpp>
 
+#include <climits>
+#include <cmath>
 #include <memory>
 
 #include "host/common/counted.hpp"
@@ -40,7 +42,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* description,
       ->check(CLI::Range(0.0F, kMaxLengthExponent).description(""))
       ->type_name("X");
   command.add_option("--min-length", arguments.min_length, "Tokens before a transcript may end")
-      ->check(CLI::NonNegativeNumber.description(""))
+      ->check(CLI::Range(0, INT_MAX).description(""))
       ->type_name("N");
   return command;
 }
@@ -51,6 +53,9 @@ ops::BeamOptions beam_of(const DecodeArguments& arguments, const Recipe& recipe)
   if (arguments.n_best > width) {
     throw InputError("--n-best ", arguments.n_best, " needs a --beam at least as wide, found ",
                      width);
+  }
+  if (std::isnan(arguments.length_exponent.value_or(0))) {
+    throw InputError("--length-exponent: expected a number");
   }
   return {width, arguments.n_best, arguments.length_exponent.value_or(usual.length_exponent),
           arguments.min_length};
@@ -76,6 +81,20 @@ struct Listener {
 
   std::vector<Transcript> transcribe() {
     std::vector<Transcript> transcripts = transcriber.best(beam);
+    note_cuts(transcripts);
+    return transcripts;
+  }
+
+  std::vector<std::vector<ScoredTranscript>> search() {
+    auto lists = transcriber.search(beam);
+    std::vector<Transcript> best(lists.size());
+    std::ranges::transform(lists, best.begin(),
+                           [](const auto& list) -> Transcript { return list.front(); });
+    note_cuts(best);
+    return lists;
+  }
+
+  void note_cuts(const std::vector<Transcript>& transcripts) {
     const auto first = std::ranges::find(transcripts, true, &Transcript::capped);
     if (first != transcripts.end()) {
       progress.note(
@@ -83,14 +102,13 @@ struct Listener {
                   counted(std::ranges::count(transcripts, true, &Transcript::capped), "transcript"),
                   ", first that of ", speech.utterances[first - transcripts.begin()].id, '.'));
     }
-    return transcripts;
   }
 };
 
 void print_lists(Listener& listener, bool with_attention) {
   using Json = nlohmann::ordered_json;
   const std::vector<std::string>& tokens = listener.model.vocabulary.tokens();
-  for (int index = 0; const auto& list : listener.transcriber.search(listener.beam)) {
+  for (int index = 0; const auto& list : listener.search()) {
     Json line{{"id", listener.speech.utterances[index].id}, {"pred_text", list.front().text}};
     for (const ScoredTranscript& one : list) {
       line["hypotheses"].push_back({{"text", one.text},

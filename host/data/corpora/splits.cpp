@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "host/common/counted.hpp"
@@ -25,6 +26,30 @@ std::vector<std::string> sorted_names(const std::vector<Utterance>& utterances, 
     names.insert(utterance.*name);
   }
   return {names.begin(), names.end()};
+}
+
+/// Kaldi recipes cut `train_dev` out of `train`, and leave it there too.
+void keep_out_of_training(std::vector<Split>& splits, const char* role,
+                          const PrepareOptions& options) {
+  Split* const train = find_split(splits, "train");
+  const Split* const held = find_split(splits, role);
+  if (train == nullptr || held == nullptr) {
+    return;
+  }
+  const auto identity = [](const Utterance& one) {
+    return std::tie(one.id, one.text, one.duration);
+  };
+  std::set<decltype(identity(held->utterances[0]))> identities;
+  std::ranges::transform(held->utterances, std::inserter(identities, identities.end()), identity);
+  const auto is_held = [&](const Utterance& one) { return identities.contains(identity(one)); };
+  if (std::ranges::all_of(train->utterances, is_held)) {
+    options.note(message("all of train.jsonl is in ", held->manifest_name(), " too"));
+  } else if (const auto removed =
+                 static_cast<std::int64_t>(std::erase_if(train->utterances, is_held));
+             removed > 0) {
+    options.note(message("train.jsonl leaves out ", counted(removed, "utterance"), " of ",
+                         held->manifest_name()));
+  }
 }
 
 }  // namespace
@@ -78,6 +103,8 @@ void complete_splits(std::vector<Split>& splits, const PrepareOptions& options) 
   if (splits.empty()) {
     throw InputError(options.source.string(), " lists no utterances");
   }
+  keep_out_of_training(splits, "test", options);
+  keep_out_of_training(splits, "valid", options);
   hold_out(splits, "valid", options);
   std::ranges::stable_sort(
       splits, {}, [](const Split& split) { return std::ranges::find(kRoles, split.name); });

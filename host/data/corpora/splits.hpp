@@ -23,8 +23,9 @@ void assign_role(std::vector<Split>& splits, const std::string& name, const std:
 /// Does nothing if the split exists, or "train" has under two utterances.
 void hold_out(std::vector<Split>& splits, const std::string& name, const PrepareOptions& options);
 
-/// Drops empty splits, holds out "valid" if there is none, puts train, valid and test first, and
-/// says which of those are lacking. Throws InputError if no utterance is left, or an id repeats.
+/// Drops empty splits, keeps valid and test out of train, holds out "valid" if there is none, puts
+/// those three first, and says which of those are lacking. Throws InputError if no utterance is
+/// left, or an id repeats.
 void complete_splits(std::vector<Split>& splits, const PrepareOptions& options);
 
 }  // namespace ocd
