@@ -114,19 +114,29 @@ __device__ inline const DecoderPlace& take_place(const DecoderSplit& split,
   return place;
 }
 
-/// An entry of a dense [S, B, W] array. `first_line` is step * B + the cluster's first row.
-template <class T>
-__device__ auto* history_entry(const View<T, 3>& history, int first_line, int sequence,
-                               int column) {
-  const auto width = static_cast<std::uint32_t>(history.shape[2]);
-  const auto at = std::uint64_t{static_cast<std::uint32_t>(first_line + sequence)} * width +
-                  static_cast<std::uint32_t>(column);
-  if constexpr (std::is_same_v<T, Real>) {
-    return bf16_data(history) + at;
-  } else {
-    return history.data + at;
+/// What a thread of either kernel knows in every phase of a step.
+class ClusterStep {
+ protected:
+  __device__ ClusterStep(const DecoderSplit& split, const DecoderPlace& place)
+      : split_(split), place_(place) {}
+
+  /// An entry of a dense [S, B, W] array, for one of the cluster's sequences.
+  template <class T>
+  __device__ auto* entry(const View<T, 3>& history, int step, int sequence, int column) const {
+    const auto line = static_cast<std::uint32_t>(step * split_.batch + place_.first_row + sequence);
+    const auto width = static_cast<std::uint32_t>(history.shape[2]);
+    const auto at = std::uint64_t{line} * width + static_cast<std::uint32_t>(column);
+    if constexpr (std::is_same_v<T, Real>) {
+      return bf16_data(history) + at;
+    } else {
+      return history.data + at;
+    }
   }
-}
+
+  const DecoderSplit& split_;
+  const DecoderPlace& place_;
+  int warp_ = warp_index();
+};
 
 /// Calls f(i, i < count) for each i below `count` rounded up to whole warps, which may then
 /// shuffle.

@@ -86,14 +86,13 @@ __device__ float sum_fragment_rows(const float (&values)[4]) {
 }
 
 /// The phases of a step, as one thread runs them. `round` counts steps from the last.
-class BackwardStep {
+class BackwardStep : ClusterStep {
  public:
   __device__ BackwardStep(const BackwardParameters& parameters, const DecoderPlace& place)
-      : plan_(parameters.plan),
-        split_(plan_.split),
+      : ClusterStep(parameters.plan.split, place),
+        plan_(parameters.plan),
         loop_(parameters.loop),
-        to_(parameters.to),
-        place_(place) {}
+        to_(parameters.to) {}
 
   __device__ void load(RegisterProduct::Matrix& matrix) const {
     const int first_unit = split_.block() * split_.units;
@@ -301,12 +300,6 @@ class BackwardStep {
     return {sequence, split_.block() * split_.units + row};
   }
 
-  template <class T>
-  __device__ auto entry(const View<T, 3>& history, int step, int sequence, int column) const
-      -> decltype(history_entry(history, 0, 0, 0)) {
-    return history_entry(history, step * split_.batch + place_.first_row, sequence, column);
-  }
-
   __device__ float d_weight(int frame) const {
     float sum = 0;
 #pragma unroll
@@ -373,11 +366,8 @@ class BackwardStep {
   }
 
   const BackwardPlan& plan_;
-  const DecoderSplit& split_;
   const ops::DecoderLoop& loop_;
   const ops::DecoderLoopGradients& to_;
-  const DecoderPlace& place_;
-  int warp_ = warp_index();
   float d_context_ = 0;
   float d_hidden_ = 0;
   float d_carry_ = 0;

@@ -98,14 +98,13 @@ struct ForwardParameters {
 };
 
 /// The phases of a step, as one thread runs them.
-class ForwardStep {
+class ForwardStep : ClusterStep {
  public:
   __device__ ForwardStep(const ForwardParameters& parameters, const DecoderPlace& place)
-      : plan_(parameters.plan),
-        split_(plan_.split),
+      : ClusterStep(parameters.plan.split, place),
+        plan_(parameters.plan),
         loop_(parameters.loop),
         chooser_(parameters.chooser),
-        place_(place),
         steps_(place.steps[lane_index() % kMaxSequences]) {}
 
   __device__ void load(RegisterProduct::Matrix& matrix) const {
@@ -358,12 +357,6 @@ class ForwardStep {
   __device__ bool is_active(int sequence) const { return (active_ >> sequence & 1) != 0; }
   __device__ bool records(int sequence) const { return loop_.keeps_history && is_active(sequence); }
 
-  template <class T>
-  __device__ auto entry(const View<T, 3>& history, int step, int sequence, int column) const
-      -> decltype(history_entry(history, 0, 0, 0)) {
-    return history_entry(history, step * split_.batch + place_.first_row, sequence, column);
-  }
-
   __device__ void perturb(int step) const {
     constexpr int kFirst = kMaxSequences * kWarp;
     for (int i = static_cast<int>(threadIdx.x) - kFirst; i < split_.sequences * plan_.tokens;
@@ -376,11 +369,8 @@ class ForwardStep {
   }
 
   const ForwardPlan& plan_;
-  const DecoderSplit& split_;
   const ops::DecoderLoop& loop_;
   const ops::Chooser& chooser_;
-  const DecoderPlace& place_;
-  int warp_ = warp_index();
   int steps_;  ///< The most that the lane's sequence will take.
   Token token_ = ops::kEndToken;
   unsigned active_ = 0;  ///< A bit for each sequence.
