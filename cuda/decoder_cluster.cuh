@@ -39,7 +39,7 @@ struct DecoderSplit {
       : blocks(cluster_blocks),
         sequences(cluster_sequences),
         scorers(ops::min(blocks / sequences, kMaxScorers)),
-        batch(static_cast<int>(loop.memory.values.shape[0])),
+        batch(static_cast<int>(loop.states.shape[1])),
         frames(static_cast<int>(loop.memory.values.shape[1])),
         value_width(static_cast<int>(loop.memory.values.shape[2])),
         hidden(static_cast<int>(loop.query.shape[1])),
@@ -67,13 +67,14 @@ struct DecoderSplit {
 /// One block's place. It is the same for all its threads, so it lives at the start of shared
 /// memory.
 struct DecoderPlace {
-  int first_row;               ///< In the batch, of the cluster's sequence 0.
-  int lengths[kMaxSequences];  ///< 0 for a sequence past the batch's end,
-  int steps[kMaxSequences];    ///< and likewise.
-  bool scores;                 ///< Whether the block is a scorer. If so,
-  int sequence;                ///< of which sequence,
-  int part;                    ///< which of its scorers,
-  int first_frame;             ///< and of which frames.
+  int first_row;                ///< In the batch, of the cluster's sequence 0.
+  int examples[kMaxSequences];  ///< Whose keys and values each sequence attends to.
+  int lengths[kMaxSequences];   ///< 0 for a sequence past the batch's end,
+  int steps[kMaxSequences];     ///< and likewise.
+  bool scores;                  ///< Whether the block is a scorer. If so,
+  int sequence;                 ///< of which sequence,
+  int part;                     ///< which of its scorers,
+  int first_frame;              ///< and of which frames.
   int frames;
 
   /// Frames travel four to a message, and there is always one message, since a channel needs some.
@@ -96,7 +97,9 @@ __device__ inline const DecoderPlace& take_place(const DecoderSplit& split,
   const int first_row = static_cast<int>(blockIdx.x) / split.blocks * split.sequences;
   if (const int sequence = static_cast<int>(threadIdx.x); sequence < kMaxSequences) {
     const bool real = sequence < split.sequences && first_row + sequence < split.batch;
-    place.lengths[sequence] = real ? memory.lengths[first_row + sequence] : 0;
+    const int example = real ? memory.example(first_row + sequence) : 0;
+    place.examples[sequence] = example;
+    place.lengths[sequence] = real ? memory.lengths[example] : 0;
     place.steps[sequence] = real ? steps[first_row + sequence] : 0;
   }
   __syncthreads();
@@ -189,7 +192,7 @@ template <class Plan, class Parameters>
 std::optional<ChosenPlan<Plan>> choose_plan(const Context& context, void (*kernel)(Parameters),
                                             const ops::DecoderLoop& loop) {
   if (!context.limits().clusters || loop.states.data.type() != RealType::bf16 ||
-      loop.memory.filter.shape[0] > kMaxTaps || loop.memory.copies > 1) {
+      loop.memory.filter.shape[0] > kMaxTaps) {
     return std::nullopt;
   }
   std::optional<ChosenPlan<Plan>> best;

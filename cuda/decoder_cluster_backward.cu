@@ -107,7 +107,7 @@ class BackwardStep : ClusterStep {
 
     const auto value_row = [&](int row) {
       const int frame = place_.first_frame + row;
-      const Index line = Index{place_.first_row + place_.sequence} * split_.frames + frame;
+      const Index line = Index{place_.examples[place_.sequence]} * split_.frames + frame;
       return Line{bf16_data(loop_.memory.values) + line * split_.value_width,
                   frame < place_.lengths[place_.sequence] ? split_.value_width : 0};
     };

@@ -130,7 +130,7 @@ class ForwardStep : ClusterStep {
 
     const auto value_column = [&](int row) {
       const auto [sequence, column] = split_.columns.divide(row);
-      const Index first = Index{place_.first_row + sequence} * split_.frames * split_.value_width;
+      const Index first = Index{place_.examples[sequence]} * split_.frames * split_.value_width;
       return Line{bf16_data(loop_.memory.values) + first + split_.block() * split_.columns + column,
                   place_.lengths[sequence]};
     };

@@ -66,7 +66,7 @@ class Energies {
       const auto key = [&](int later) {
         const int frame = place.first_frame + index / slabs_ * kFrameTile + lane / 4 + later;
         const Index at =
-            (Index{place.first_row + place.sequence} * memory.keys.shape[1] + frame) * slabs_;
+            (Index{place.examples[place.sequence]} * memory.keys.shape[1] + frame) * slabs_;
         return frame < place.lengths[place.sequence]
                    ? reinterpret_cast<const uint2*>(
                          bf16_data(memory.keys))[(at + index % slabs_) * 4 + lane % 4]

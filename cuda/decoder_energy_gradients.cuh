@@ -20,9 +20,10 @@ struct SumEnergyGradients {
     const Index column = cell % memory.keys.shape[2];
     const Index row = line / memory.keys.shape[1];
     const int frame = static_cast<int>(line % memory.keys.shape[1]);
-    const int length = memory.lengths[row];
+    const int example = memory.example(row);
+    const int length = memory.lengths[example];
     const int taps = static_cast<int>(memory.filter.shape[0]);
-    const float key = memory.keys.data[cell];
+    const float key = memory.keys[example][frame].data[column];
     const float scorer = ops::kScoreGain * memory.scorer[column];
     float filter[kMaxTaps];
 #pragma unroll
