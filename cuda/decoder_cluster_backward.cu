@@ -9,11 +9,12 @@ namespace {
 
 using ops::Lstm;
 
-constexpr int kTapPitch = kMaxTaps + 1;
-
 struct BackwardPlan {
   DecoderSplit split;
   int frame_pitch;
+  /// 4 more than a multiple of 16, which spreads a fragment's 8 frames and 4 even taps over all the
+  /// banks.
+  int tap_pitch;
   Vectors d_gates;
   Vectors d_context;         ///< Of the scorer's sequence.
   Vectors d_queries;         ///< Each scorer's part, side by side. The product adds them up.
@@ -25,7 +26,7 @@ struct BackwardPlan {
   Shared<float> weights;     ///< [frames]
   Shared<float> d_weights;   ///< [kMaxScorers, frames]: each scorer's part.
   Shared<float> d_previous;  ///< [frames]: this scorer's part of the next `d_weights`.
-  /// [splits, the scorer's frames, taps], with kMaxTaps rows of zeros round each split.
+  /// [splits, taps, the scorer's frames], with at least kMaxTaps zeros round each row.
   Shared<float> d_taps;
   Shared<float> partial_queries;  ///< [tiles, A]
   Channel gate_channel;
@@ -37,6 +38,7 @@ struct BackwardPlan {
   BackwardPlan(SharedLayout& layout, const ops::DecoderLoop& loop, const DecoderSplit& how)
       : split(how),
         frame_pitch(static_cast<int>(ops::round_up(split.frames, kFrameTile))),
+        tap_pitch(split.scorer_frames + kMaxTaps + 4),
         d_gates(layout, split.sequences, Index{Lstm::kGates} * split.hidden,
                 RegisterProduct::kPadding),
         d_context(layout, 1, split.value_width),
@@ -50,7 +52,7 @@ struct BackwardPlan {
         d_weights(layout.take<float>(Index{kMaxScorers} * frame_pitch)),
         d_previous(layout.take<float>(frame_pitch)),
         d_taps(layout.take<float>(
-            energies.taps() > 0 ? (tap_rows() * energies.splits() + kMaxTaps) * kTapPitch : 0)),
+            energies.taps() > 0 ? (energies.splits() * tap_pitch + 1) * kMaxTaps : 0)),
         partial_queries(
             layout.take<float>(Index{split.scorer_frames} / kFrameTile * split.attention_width)),
         gate_channel(layout),
@@ -61,10 +63,9 @@ struct BackwardPlan {
 
   bool fits() const { return to_state.fits(); }
 
-  OCD_HOST_DEVICE int tap_rows() const { return split.scorer_frames + kMaxTaps; }
-
+  /// Tap 0 of a frame. The others follow at the pitch.
   __device__ float* taps_of(int of_split, int frame) const {
-    return &d_taps[(of_split * tap_rows() + kMaxTaps + frame) * kTapPitch];
+    return &d_taps[of_split * kMaxTaps * tap_pitch + kMaxTaps + frame];
   }
 };
 
@@ -219,10 +220,11 @@ class BackwardStep : ClusterStep {
         through_slab(job, slab, d_scores, d_taps);
       }
       if (energies.taps() > 0) {
-        float* const first = plan_.taps_of(job.split, job.frame) + lane_index() % 4 * 2;
+        float* const first =
+            plan_.taps_of(job.split, job.frame) + lane_index() % 4 * 2 * plan_.tap_pitch;
 #pragma unroll
         for (int k = 0; k < 8; ++k) {
-          first[k % 4 / 2 * 8 * kTapPitch + k / 4 * 8 + k % 2] = d_taps[k / 4][k % 4];
+          first[(k / 4 * 8 + k % 2) * plan_.tap_pitch + k % 4 / 2 * 8] = d_taps[k / 4][k % 4];
         }
       }
     });
@@ -251,7 +253,7 @@ class BackwardStep : ClusterStep {
         const float* const diagonal = plan_.taps_of(split, first);
 #pragma unroll
         for (int tap = 0; tap < kMaxTaps; ++tap) {
-          sum += diagonal[tap * (kTapPitch + 1)];
+          sum += diagonal[tap * (plan_.tap_pitch + 1)];
         }
       }
       if (const int u = place_.first_frame + first + energies.taps() / 2;
