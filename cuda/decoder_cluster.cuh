@@ -187,10 +187,10 @@ struct ChosenPlan {
 
 /// Of the splits that fit, the one that needs the fewest waves of clusters; then the one with the
 /// most scorers for a sequence; then the one with the smallest clusters. `Plan(layout, loop,
-/// split)` lays out a kernel's shared memory.
-template <class Plan, class Parameters>
+/// split, extras...)` lays out a kernel's shared memory.
+template <class Plan, class Parameters, class... Extras>
 std::optional<ChosenPlan<Plan>> choose_plan(const Context& context, void (*kernel)(Parameters),
-                                            const ops::DecoderLoop& loop) {
+                                            const ops::DecoderLoop& loop, const Extras&... extras) {
   if (!context.limits().clusters || loop.states.data.type() != RealType::bf16 ||
       loop.memory.filter.shape[0] > kMaxTaps) {
     return std::nullopt;
@@ -206,7 +206,7 @@ std::optional<ChosenPlan<Plan>> choose_plan(const Context& context, void (*kerne
       }
       SharedLayout layout;
       layout.take<DecoderPlace>(1);
-      const Plan plan(layout, loop, split);
+      const Plan plan(layout, loop, split, extras...);
       if (!plan.fits() || layout.bytes() > context.limits().shared_bytes) {
         break;
       }

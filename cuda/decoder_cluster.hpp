@@ -15,7 +15,7 @@ namespace ocd::cuda {
 
 /// Takes every step of a trajectory that has been started.
 bool cluster_decoder_forward(const Context& context, const ops::DecoderLoop& loop,
-                             const ops::Chooser& chooser);
+                             const ops::Chooser& chooser, const ops::FusedExpert& expert);
 
 /// `steps` is the trajectory's. Uses all the rows of the gradients' `scorer` and `filter`.
 bool cluster_decoder_backward(const Context& context, const ops::DecoderLoop& loop,

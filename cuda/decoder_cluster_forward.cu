@@ -1,5 +1,7 @@
 // The decoder's forward loop as one persistent kernel: cell, attention, projection and sampling.
+#include "cuda/decoder_candidates.cuh"
 #include "cuda/decoder_energies.cuh"
+#include "cuda/decoder_expert.cuh"
 #include "ops/cell_rows.hpp"
 
 namespace ocd::cuda {
@@ -7,29 +9,9 @@ namespace {
 
 using ops::Lstm;
 
-/// Bits that compare as unsigned integers the way the floats do, and back.
-__device__ std::uint32_t to_ordered(float value) {
-  const std::uint32_t bits = __float_as_uint(value);
-  return bits >> 31 != 0 ? ~bits : bits | 1U << 31;
-}
-
-__device__ float from_ordered(std::uint32_t bits) {
-  return __uint_as_float(bits >> 31 != 0 ? bits ^ 1U << 31 : ~bits);
-}
-
-/// A token with its perturbed score, as one number that is larger for the better of two.
-using Candidate = std::uint64_t;
-
-__device__ Candidate make_candidate(float score, Token token) {
-  return Candidate{to_ordered(score)} << 32 | ~static_cast<std::uint32_t>(token);
-}
-
-__device__ Candidate best_of_lanes(Candidate candidate) {
-  const auto high = static_cast<std::uint32_t>(candidate >> 32);
-  const std::uint32_t top = __reduce_max_sync(kAllLanes, high);
-  return Candidate{top} << 32 |
-         __reduce_max_sync(kAllLanes, high == top ? static_cast<std::uint32_t>(candidate) : 0);
-}
+/// The first warps carry a step's chain of latencies. From this one on, they prepare its choices.
+constexpr int kFirstSpareWarp = kMaxSequences;
+static_assert(kFirstSpareWarp + kMaxSequences <= kProductWarps);
 
 struct ForwardPlan {
   DecoderSplit split;
@@ -43,6 +25,7 @@ struct ForwardPlan {
   SharedProduct queries;
   SharedProduct contexts;  ///< Each sequence's own values, one below the other.
   Energies energies;
+  ClusterExpert expert;
   Shared<float> table;           ///< [V, the block's gates], with the bias.
   Shared<float> perturbations;   ///< [sequences, tokens]
   Shared<Candidate> candidates;  ///< [kMaxBlocks, kMaxSequences]
@@ -55,7 +38,8 @@ struct ForwardPlan {
   Channel context_channel;
   int shared_bytes;
 
-  ForwardPlan(SharedLayout& layout, const ops::DecoderLoop& loop, const DecoderSplit& how)
+  ForwardPlan(SharedLayout& layout, const ops::DecoderLoop& loop, const DecoderSplit& how,
+              const ops::FusedExpert& given_expert)
       : split(how),
         vocabulary(static_cast<int>(loop.output.shape[0])),
         tokens(ops::ceil_div(vocabulary, split.blocks)),
@@ -67,6 +51,7 @@ struct ForwardPlan {
         queries(layout, query_rows, hidden_part()),
         contexts(layout, Index{split.sequences} * split.columns, weights),
         energies(layout, loop, split),
+        expert(layout, given_expert, split.sequences, vocabulary),
         table(layout.take<float>(Index{vocabulary} * gate_rows())),
         perturbations(layout.take<float>(Index{split.sequences} * tokens)),
         candidates(layout.take<Candidate>(Index{kMaxBlocks} * kMaxSequences)),
@@ -97,7 +82,8 @@ struct ForwardParameters {
   ops::Chooser chooser;
 };
 
-/// The phases of a step, as one thread runs them.
+/// The phases of a step, as one thread runs them. Only a `Mixed` roll-in has an expert.
+template <bool Mixed>
 class ForwardStep : ClusterStep {
  public:
   __device__ ForwardStep(const ForwardParameters& parameters, const DecoderPlace& place)
@@ -137,6 +123,9 @@ class ForwardStep : ClusterStep {
     plan_.contexts.load(
         warp_, by_columns(value_column, [&](int frame) { return frame * split_.value_width; }));
     plan_.energies.load(warp_, loop_.memory, place_);
+    if constexpr (Mixed) {
+      plan_.expert.load(warp_, split_, place_);
+    }
     for (int i = static_cast<int>(threadIdx.x); i < plan_.vocabulary * plan_.gate_rows();
          i += kProductThreads) {
       const int row = gate_row(i % plan_.gate_rows());
@@ -239,10 +228,20 @@ class ForwardStep : ClusterStep {
         }
       }
     });
-    plan_.hidden_channel.receive(step);
+  }
+
+  /// A spare warp for each sequence does this while the hidden state is on its way.
+  __device__ void brief_expert(int step) const {
+    if (const int sequence = warp_ - kFirstSpareWarp; sequence >= 0 && is_active(sequence)) {
+      if (step > 0) {
+        plan_.expert.append(sequence, __shfl_sync(kAllLanes, token_, sequence));
+      }
+      plan_.expert.draw_turn(sequence, chooser_, place_.first_row + sequence, step);
+    }
   }
 
   __device__ void make_queries(int step) const {
+    plan_.hidden_channel.receive(step);
     plan_.queries.multiply(warp_);
     __syncthreads();
     for_each_in_warps(warp_, split_.sequences * plan_.query_rows, [&](int index, bool real) {
@@ -291,10 +290,10 @@ class ForwardStep : ClusterStep {
     });
   }
 
-  /// A warp for each sequence takes its softmax. The other warps draw the step's noise meanwhile.
+  /// A warp for each sequence takes its softmax. The spare warps draw the step's noise meanwhile.
   __device__ void weigh_frames(int step) const {
     const int sequence = warp_;
-    if (sequence >= kMaxSequences) {
+    if (warp_ >= kFirstSpareWarp) {
       perturb(step);
     }
     plan_.score_channel.receive(step);
@@ -357,11 +356,19 @@ class ForwardStep : ClusterStep {
   __device__ bool is_active(int sequence) const { return (active_ >> sequence & 1) != 0; }
   __device__ bool records(int sequence) const { return loop_.keeps_history && is_active(sequence); }
 
+  __device__ bool expert_leads(int sequence) const { return Mixed && plan_.expert.leads(sequence); }
+
   __device__ void perturb(int step) const {
-    constexpr int kFirst = kMaxSequences * kWarp;
+    if (const int sequence = warp_ - kFirstSpareWarp;
+        is_active(sequence) && expert_leads(sequence)) {
+      plan_.expert.steer(sequence, step, &plan_.perturbations[sequence * plan_.tokens],
+                         first_token(), plan_.tokens);
+    }
+    constexpr int kFirst = kFirstSpareWarp * kWarp;
     for (int i = static_cast<int>(threadIdx.x) - kFirst; i < split_.sequences * plan_.tokens;
          i += kProductThreads - kFirst) {
-      if (const auto [sequence, k] = plan_.tokens.divide(i); is_active(sequence)) {
+      if (const auto [sequence, k] = plan_.tokens.divide(i);
+          is_active(sequence) && !expert_leads(sequence)) {
         plan_.perturbations[i] =
             chooser_.perturbation(place_.first_row + sequence, step, first_token() + k);
       }
@@ -385,12 +392,13 @@ class ForwardStep : ClusterStep {
 // barrier that follows all its reads of the state and of the last step's buffers, and every later
 // send waits on every block's candidates. In turn its contexts follow a barrier after it has read
 // the candidates. So nothing is overwritten before it has been read.
+template <bool Mixed>
 __global__ void __launch_bounds__(kProductThreads, 1)
     decoder_forward_cluster_kernel(const __grid_constant__ ForwardParameters parameters) {
   const ForwardPlan& plan = parameters.plan;
   const DecoderPlace& place = take_place(plan.split, parameters.loop.memory,
                                          parameters.chooser.trajectory.steps, plan.shared_bytes);
-  ForwardStep phases(parameters, place);
+  ForwardStep<Mixed> phases(parameters, place);
   RegisterProduct::Matrix matrix;
   phases.load(matrix);
   if (threadIdx.x == 0) {
@@ -405,6 +413,9 @@ __global__ void __launch_bounds__(kProductThreads, 1)
       break;
     }
     phases.advance_cell(step);
+    if constexpr (Mixed) {
+      phases.brief_expert(step);
+    }
     phases.make_queries(step);
     phases.score_frames(step);
     phases.weigh_frames(step);
@@ -417,10 +428,12 @@ __global__ void __launch_bounds__(kProductThreads, 1)
 }  // namespace
 
 bool cluster_decoder_forward(const Context& context, const ops::DecoderLoop& loop,
-                             const ops::Chooser& chooser) {
-  const auto chosen = choose_plan<ForwardPlan>(context, decoder_forward_cluster_kernel, loop);
+                             const ops::Chooser& chooser, const ops::FusedExpert& expert) {
+  const auto kernel =
+      expert ? decoder_forward_cluster_kernel<true> : decoder_forward_cluster_kernel<false>;
+  const auto chosen = choose_plan<ForwardPlan>(context, kernel, loop, expert);
   if (chosen) {
-    launch(context, decoder_forward_cluster_kernel, chosen->grid, {chosen->plan, loop, chooser});
+    launch(context, kernel, chosen->grid, {chosen->plan, loop, chooser});
   }
   return chosen.has_value();
 }

@@ -129,8 +129,9 @@ void Device::clear(Bytes bytes) {
 }
 
 bool Device::fused_decoder_forward([[maybe_unused]] const ops::DecoderLoop& loop,
-                                   [[maybe_unused]] const ops::Chooser& chooser) {
-  return OCD_GPU_OR_CPU(cuda::cluster_decoder_forward(context(), loop, chooser), false);
+                                   [[maybe_unused]] const ops::Chooser& chooser,
+                                   [[maybe_unused]] const ops::FusedExpert& expert) {
+  return OCD_GPU_OR_CPU(cuda::cluster_decoder_forward(context(), loop, chooser, expert), false);
 }
 
 bool Device::fused_decoder_backward([[maybe_unused]] const ops::DecoderLoop& loop,

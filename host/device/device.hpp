@@ -36,6 +36,7 @@ struct Chooser;
 struct ConvLstmLoop;
 struct DecoderLoop;
 struct DecoderLoopGradients;
+struct FusedExpert;
 }  // namespace ops
 
 /// Work runs in the order it is given. A Device is also a back end in the sense of
@@ -135,7 +136,8 @@ class Device {
   bool fused_conv_lstm_forward(const ops::ConvLstmLoop& loop, View<Real, 3> output);
   bool fused_conv_lstm_backward(const ops::ConvLstmLoop& loop, View<const Real, 3> d_output);
 
-  bool fused_decoder_forward(const ops::DecoderLoop& loop, const ops::Chooser& chooser);
+  bool fused_decoder_forward(const ops::DecoderLoop& loop, const ops::Chooser& chooser,
+                             const ops::FusedExpert& expert);
   bool fused_decoder_backward(const ops::DecoderLoop& loop, View<const std::int32_t, 1> steps,
                               const ops::DecoderLoopGradients& to);
 

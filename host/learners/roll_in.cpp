@@ -1,6 +1,18 @@
 #include "host/learners/roll_in.hpp"
 
 namespace ocd {
+namespace {
+
+bool take_fused_steps(Policy& policy, const ops::Chooser& chooser, const Task* oracle,
+                      ops::Expert expert) {
+  if (oracle == nullptr) {
+    return policy.take_all_steps(chooser, {});
+  }
+  const std::optional<Sequences> references = oracle->edit_references();
+  return references && policy.take_all_steps(chooser, {*references, expert});
+}
+
+}  // namespace
 
 ops::Trajectory take_trajectory(ops::Arena& arena, Index capacity, Index batch) {
   return {arena.take<Token>({capacity + 1, batch}), arena.take<std::int32_t>({batch}),
@@ -15,7 +27,7 @@ Index roll_in(Device& device, Policy& policy, const ops::Chooser& chooser,
   device.clear(ops::bytes_of(trajectory.actions));
   device.for_each_row(batch, ops::StartTrajectory{trajectory, caps});
   policy.start();
-  if (oracle == nullptr && policy.take_all_steps(chooser)) {
+  if (take_fused_steps(policy, chooser, oracle, expert)) {
     return trajectory.capacity();
   }
 

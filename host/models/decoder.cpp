@@ -148,8 +148,10 @@ void Decoder::Pass::gather(View<const std::int32_t, 1> sources, const ops::Decod
   }
 }
 
-bool Decoder::Pass::take_all_steps(const ops::Chooser& chooser) {
-  return !decoder_.general_only_ && context_.device.fused_decoder_forward(loop_, chooser);
+bool Decoder::Pass::take_all_steps(const ops::Chooser& chooser, const ops::FusedExpert& expert) {
+  fused_.forward =
+      !decoder_.general_only_ && context_.device.fused_decoder_forward(loop_, chooser, expert);
+  return fused_.forward;
 }
 
 void Decoder::Pass::step_backward(const ops::DecoderStep& at, const ops::AttentionGradients& sums) {
@@ -195,13 +197,13 @@ View<float, 3> Decoder::Pass::backward(const ops::Trajectory& trajectory, Index 
   device.gemm(
       {decoder_.output_.in(gradient), d_scores.transposed(), steps_of(loop_.states, 1, steps)});
   device.gemm({steps_of(d_.states, 0, steps), d_scores, loop_.output});
-  const bool fused =
+  fused_.backward =
       !decoder_.general_only_ && device.fused_decoder_backward(loop_, trajectory.steps, d_);
-  if (!fused) {
+  if (!fused_.backward) {
     general_backward_loop(trajectory, steps);
   }
   cell_gradients(trajectory, steps, gradient);
-  attention_gradients(steps, fused ? d_.scorer.shape[0] : energies_.shape[0], gradient);
+  attention_gradients(steps, fused_.backward ? d_.scorer.shape[0] : energies_.shape[0], gradient);
   return d_values_;
 }
 

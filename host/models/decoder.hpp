@@ -30,6 +30,12 @@ struct DecoderRows {
   bool keeps_history = false;  ///< As a pass that trains does in any case.
 };
 
+/// Which of a pass's loops have run as persistent kernels.
+struct FusedLoops {
+  bool forward = false;
+  bool backward = false;
+};
+
 class Decoder {
  public:
   class Pass;
@@ -62,13 +68,15 @@ class Decoder::Pass {
   void start();
   View<const Real, 2> step(const ops::Trajectory& trajectory, const ops::DecoderStep& at);
   void gather(View<const std::int32_t, 1> sources, const ops::DecoderStep& at);
-  bool take_all_steps(const ops::Chooser& chooser);
+  bool take_all_steps(const ops::Chooser& chooser, const ops::FusedExpert& expert);
   View<Real, 3> scores() const { return loop_.scores; }
   View<float, 3> backward(const ops::Trajectory& trajectory, Index steps, float* gradient);
 
   View<const float, 3> attention_weights() const {
     return loop_.weights.slice(0, 1, loop_.scores.shape[0]);
   }
+
+  FusedLoops fused_loops() const { return fused_; }
 
  private:
   /// A step's entry in an array of activations.
@@ -100,6 +108,7 @@ class Decoder::Pass {
 
   const Decoder& decoder_;
   PassContext context_;
+  FusedLoops fused_;
   ops::DecoderLoop loop_{};
   ops::DecoderLoopGradients d_;
   View<Real, 3> keys_;

@@ -2,7 +2,7 @@
 
 #include <ocd/view.hpp>
 
-#include "ops/model/roll_in.hpp"
+#include "ops/model/decoder_loop.hpp"
 
 namespace ocd {
 
@@ -28,7 +28,9 @@ class Policy {
   virtual void gather(View<const std::int32_t, 1> sources, const ops::DecoderStep& at) = 0;
 
   /// Takes all the steps at once, if the model has a fused way that fits. Says whether it did.
-  virtual bool take_all_steps(const ops::Chooser& /*chooser*/) { return false; }
+  virtual bool take_all_steps(const ops::Chooser& /*chooser*/, const ops::FusedExpert& /*expert*/) {
+    return false;
+  }
 
   /// The [S, B, V] scores of a training pass. The loss replaces them by their gradient.
   virtual View<Real, 3> scores() const = 0;

@@ -69,8 +69,8 @@ class Recogniser::Pass final : public Policy {
   void gather(View<const std::int32_t, 1> sources, const ops::DecoderStep& at) override {
     decoder_.gather(sources, at);
   }
-  bool take_all_steps(const ops::Chooser& chooser) override {
-    return decoder_.take_all_steps(chooser);
+  bool take_all_steps(const ops::Chooser& chooser, const ops::FusedExpert& expert) override {
+    return decoder_.take_all_steps(chooser, expert);
   }
   View<Real, 3> scores() const override { return decoder_.scores(); }
   void backward(const ops::Trajectory& trajectory, Index steps, float* gradient) override;
@@ -79,6 +79,8 @@ class Recogniser::Pass final : public Policy {
 
   /// Of a pass that keeps its history: each step's [rows, T] weights over the encoder's frames.
   View<const float, 3> attention() const { return decoder_.attention_weights(); }
+
+  FusedLoops fused_loops() const { return decoder_.fused_loops(); }
 
  private:
   Device& device_;

@@ -2,6 +2,8 @@
 
 #include <ocd/loss.hpp>
 
+#include <optional>
+
 #include "ops/model/targets.hpp"
 
 namespace ocd {
@@ -19,6 +21,10 @@ class Task {
   /// The [1, B, K] optimal actions at this step, inside the loop. Steps come in order for each row,
   /// but separate rows may run on separate threads.
   virtual TargetSets expert(const ops::Trajectory& trajectory, const ops::DecoderStep& at) = 0;
+
+  /// If `expert` is the edit-distance oracle of some sequences, those. A policy may then work it
+  /// out inside a fused loop. With none, a mixed roll-in goes step by step.
+  virtual std::optional<Sequences> edit_references() const { return std::nullopt; }
 
   /// The [steps, B, K] optimal actions at every step of a finished trajectory.
   virtual TargetSets optimal_sets(const ops::Trajectory& trajectory, Index steps) = 0;

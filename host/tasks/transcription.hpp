@@ -15,6 +15,7 @@ class Transcription final : public Task {
 
   Sequences references() const override { return references_; }
   TargetSets expert(const ops::Trajectory& trajectory, const ops::DecoderStep& at) override;
+  std::optional<Sequences> edit_references() const override { return references_; }
   TargetSets optimal_sets(const ops::Trajectory& trajectory, Index steps) override;
   void one_completion(const ops::Trajectory& trajectory, bool same_words,
                       const ops::SingleTargets& out) override;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "ops/model/attention.hpp"
+#include "ops/model/roll_in.hpp"
 
 namespace ocd::ops {
 
@@ -29,6 +30,15 @@ struct DecoderLoop {
   View<Real, 3> saved;     ///< [S, B, 4 H]
   View<float, 3> queries;  ///< [S, B, A]
   View<Real, 3> scores;    ///< [S, B, V]
+};
+
+/// The expert of a mixed roll-in, in a form that a fused loop can consult without stopping: the
+/// edit-distance oracle. A default one is absent, and leaves every step to the script.
+struct FusedExpert {
+  Sequences references;  ///< One for each row.
+  Expert choice = Expert::any;
+
+  explicit operator bool() const { return static_cast<bool>(references.lengths); }
 };
 
 /// What the backward loop leaves for the GEMMs after it. Steps that a sequence did not take hold 0.
