@@ -115,38 +115,38 @@ __device__ ByColumns<FindLine, Offset> by_columns(FindLine line, Offset offset) 
   return {line, offset};
 }
 
+/// How the warps divide a product, wherever its matrix lives.
 class ProductPlan {
- public:
-  /// One entry of the product.
-  __device__ float result(int vector, int row) const {
-    return partials_[vector * pitch_ + row].sum();
-  }
-
  protected:
+  /// A lane's row of a tile, and the one 8 below.
+  struct Lines {
+    Line of[2];
+  };
+
   /// A split is a multiple of `grain` chunks, and no smaller than keeps the warps busy.
-  ProductPlan(SharedLayout& layout, Index rows, const Vectors& input, int grain)
+  ProductPlan(Index rows, const Vectors& input, int grain)
       : input_(input),
         rows_(static_cast<int>(rows)),
         tiles_(ops::ceil_div(rows, 16)),
         chunks_(static_cast<int>(ops::round_up(input.width, Index{grain} * kChunk) / kChunk)),
         split_chunks_(static_cast<int>(ops::round_up(
             ops::ceil_div(chunks_, ops::clamp(kProductWarps / tiles_, 1, Parts::kMax)), grain))),
-        jobs_(tiles_ * static_cast<int>(ops::ceil_div(chunks_, split_chunks_))),
-        pitch_(tiles_ * 16),
-        partials_(layout.take<Parts>(Index{input.count} * pitch_)) {}
+        jobs_(tiles_ * static_cast<int>(ops::ceil_div(chunks_, split_chunks_))) {}
+
+  template <class Source>
+  __device__ Lines find_lines(int tile, const Source& source) const {
+    const auto line = [&](int row) { return row < rows_ ? source.line(row) : Line{}; };
+    const int row = 16 * tile + source.first_row();
+    return {{line(row), line(row + 8)}};
+  }
 
   /// Reads `Count` chunks of a tile. All the loads are issued before any is used.
   template <int Count, class Source>
-  __device__ void gather(Fragment (&fragments)[Count], int tile, int first_chunk,
-                         const Source& source) const {
+  static __device__ void gather(Fragment (&fragments)[Count], const Lines& lines, int first_chunk,
+                                const Source& source) {
 #pragma unroll
-    for (int below = 0; below < 2; ++below) {
-      const int row = 16 * tile + 8 * below + source.first_row();
-      const Line line = row < rows_ ? source.line(row) : Line{};
-#pragma unroll
-      for (int k = 0; k < Count; ++k) {
-        source.read(fragments[k], below, line, first_chunk + k);
-      }
+    for (int k = 0; k < 2 * Count; ++k) {
+      source.read(fragments[k / 2], k % 2, lines.of[k % 2], first_chunk + k / 2);
     }
     if constexpr (Source::kTransposes) {
 #pragma unroll
@@ -168,13 +168,15 @@ class ProductPlan {
     mma(sums[1], fragment.operands[1], input.z, input.w);
   }
 
-  __device__ void store(int tile, int split, const float (&sums)[2][4]) const {
+  /// Calls f(vector * pitch + row, sum) for each of the lane's sums.
+  template <class F>
+  __device__ void for_each_sum(int tile, int pitch, const float (&sums)[2][4], const F& f) const {
     const int vector = lane_index() % 4 * 2;
-    Parts* const first = &partials_[vector * pitch_ + 16 * tile + lane_index() / 4];
+    const int first = vector * pitch + 16 * tile + lane_index() / 4;
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
       if (vector + k % 2 < input_.count) {
-        first[k % 2 * pitch_ + k / 2 * 8].of[split] = sums[0][k] + sums[1][k];
+        f(first + k % 2 * pitch + k / 2 * 8, sums[0][k] + sums[1][k]);
       }
     }
   }
@@ -185,15 +187,38 @@ class ProductPlan {
   int chunks_;
   int split_chunks_;
   int jobs_;
+};
+
+/// A product that loads its matrix once.
+class OnChipProduct : public ProductPlan {
+ public:
+  static Index streamed_chunks() { return 0; }
+
+  /// One entry of the product.
+  __device__ float result(int vector, int row) const {
+    return partials_[vector * pitch_ + row].sum();
+  }
+
+ protected:
+  OnChipProduct(SharedLayout& layout, Index rows, const Vectors& input, int grain)
+      : ProductPlan(rows, input, grain),
+        pitch_(tiles_ * 16),
+        partials_(layout.take<Parts>(Index{input.count} * pitch_)) {}
+
+  __device__ void store(int tile, int split, const float (&sums)[2][4]) const {
+    for_each_sum(tile, pitch_, sums, [&](int at, float sum) { partials_[at].of[split] = sum; });
+  }
+
+ private:
   int pitch_;
   Shared<Parts> partials_;
 };
 
 /// Keeps its matrix in shared memory.
-class SharedProduct : public ProductPlan {
+class SharedProduct : public OnChipProduct {
  public:
   SharedProduct(SharedLayout& layout, Index rows, const Vectors& input)
-      : ProductPlan(layout, rows, input, kGrain),
+      : OnChipProduct(layout, rows, input, kGrain),
         matrix_(layout.take<uint4>(Index{2} * kWarp * tiles_ * chunks_)) {}
 
   /// A barrier must follow before the first `multiply`.
@@ -202,7 +227,7 @@ class SharedProduct : public ProductPlan {
     for (int index = warp; index < tiles_ * chunks_ / kGrain; index += kProductWarps) {
       const auto [grain, tile] = tiles_.divide(index);
       Fragment fragments[kGrain];
-      gather(fragments, tile, kGrain * grain, source);
+      gather(fragments, find_lines(tile, source), kGrain * grain, source);
       for (int k = 0; k < 2 * kGrain; ++k) {
         const auto& [a0, a1, a2, a3] = fragments[k / 2].operands[k % 2];
         lane_slots(tile, kGrain * grain)[k * kWarp] = {a0, a1, a2, a3};
@@ -243,21 +268,21 @@ class SharedProduct : public ProductPlan {
 };
 
 /// Keeps its matrix in 64 registers a thread, one job to a warp.
-class RegisterProduct : public ProductPlan {
+class RegisterProduct : public OnChipProduct {
  public:
   static constexpr int kChunks = 8;
   static constexpr int kPadding = kChunks * kChunk;  ///< That its input needs.
   using Matrix = Fragment[kChunks];
 
   RegisterProduct(SharedLayout& layout, Index rows, const Vectors& input)
-      : ProductPlan(layout, rows, input, kChunks) {}
+      : OnChipProduct(layout, rows, input, kChunks) {}
 
   bool fits() const { return jobs_ <= kProductWarps && split_chunks_ == kChunks; }
 
   template <class Source>
   __device__ void load(int warp, Matrix& matrix, const Source& source) const {
     const auto [split, tile] = tiles_.divide(warp);
-    gather(matrix, tile, split * kChunks, source);
+    gather(matrix, find_lines(tile, source), split * kChunks, source);
   }
 
   __device__ void multiply(int warp, const Matrix& matrix) const {

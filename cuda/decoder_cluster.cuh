@@ -4,14 +4,18 @@
 // its blocks has an equal share of the rows of every matrix, and multiplies them for all those
 // sequences. The attention's energies are divided by frames instead: up to four *scorer* blocks
 // share a sequence.
+//
+// Each kernel comes in two kinds of `Storage`. Where they fit, the weights and values stay on the
+// chip. Where they do not, as with subwords, each block streams its share from L2 at every step.
 #pragma once
 
 #include <optional>
+#include <tuple>
 
-#include "cuda/block_product.cuh"
 #include "cuda/channel.cuh"
 #include "cuda/decoder_cluster.hpp"
 #include "cuda/launch.cuh"
+#include "cuda/streamed_product.cuh"
 
 namespace ocd::cuda {
 
@@ -185,9 +189,10 @@ struct ChosenPlan {
   Grid grid;
 };
 
-/// Of the splits that fit, the one that needs the fewest waves of clusters; then the one with the
-/// most scorers for a sequence; then the one with the smallest clusters. `Plan(layout, loop,
-/// split, extras...)` lays out a kernel's shared memory.
+/// Of the splits that fit, the one in which a multiprocessor streams least; then the one that needs
+/// the fewest waves of clusters; then the one with the most scorers for a sequence; then the one
+/// with the smallest clusters. `Plan(layout, loop, split, extras...)` lays out a kernel's shared
+/// memory.
 template <class Plan, class Parameters, class... Extras>
 std::optional<ChosenPlan<Plan>> choose_plan(const Context& context, void (*kernel)(Parameters),
                                             const ops::DecoderLoop& loop, const Extras&... extras) {
@@ -196,7 +201,7 @@ std::optional<ChosenPlan<Plan>> choose_plan(const Context& context, void (*kerne
     return std::nullopt;
   }
   std::optional<ChosenPlan<Plan>> best;
-  std::pair<Index, int> best_cost;
+  std::tuple<Index, Index, int> best_cost;
   for (const int blocks : {2, 4, 8, kMaxBlocks}) {
     int resident = -1;
     for (int sequences = 1; sequences <= ops::min(blocks, kMaxSequences); ++sequences) {
@@ -219,7 +224,8 @@ std::optional<ChosenPlan<Plan>> choose_plan(const Context& context, void (*kerne
       if (resident == 0) {
         break;
       }
-      if (const std::pair cost(ops::ceil_div(clusters, resident), -split.scorers);
+      const Index waves = ops::ceil_div(clusters, resident);
+      if (const std::tuple cost(waves * plan.streamed_chunks(), waves, -split.scorers);
           !best || cost < best_cost) {
         best = {plan, grid};
         best_cost = cost;

@@ -1,7 +1,7 @@
 // The decoder's whole loop as one persistent kernel each way. They belong to ocd::ocd.
 //
 // Both need Hopper and bf16, widths that divide among a cluster's blocks, at most 16 location taps,
-// and weights, keys and values that fit in its registers and shared memory. Otherwise they do
+// and room in its shared memory for a sequence's keys and a step's scores. Otherwise they do
 // nothing and return false. Their arrays are those of the general strategy, so each can follow or
 // precede it.
 #pragma once

@@ -9,6 +9,7 @@ namespace {
 
 using ops::Lstm;
 
+template <Storage Where>
 struct BackwardPlan {
   DecoderSplit split;
   int frame_pitch;
@@ -16,10 +17,11 @@ struct BackwardPlan {
   /// banks.
   int tap_pitch;
   Vectors d_gates;
-  Vectors d_context;         ///< Of the scorer's sequence.
-  Vectors d_queries;         ///< Each scorer's part, side by side. The product adds them up.
-  RegisterProduct to_state;  ///< The block's columns of the context, then its units.
-  SharedProduct to_weights;
+  Vectors d_context;  ///< Of the scorer's sequence.
+  Vectors d_queries;  ///< Each scorer's part, side by side. The product adds them up.
+  ProductIn<Where, RegisterProduct>
+      to_state;  ///< The block's columns of the context, then its units.
+  ProductIn<Where, SharedProduct> to_weights;
   SharedProduct to_hidden;
   Energies energies;
   Shared<uint4> filter;      ///< B operands from columns to taps.
@@ -62,6 +64,9 @@ struct BackwardPlan {
         shared_bytes(static_cast<int>(layout.bytes())) {}
 
   bool fits() const { return to_state.fits(); }
+  Index streamed_chunks() const {
+    return to_state.streamed_chunks() + to_weights.streamed_chunks();
+  }
 
   /// Tap 0 of a frame. The others follow at the pitch.
   __device__ float* taps_of(int of_split, int frame) const {
@@ -69,8 +74,9 @@ struct BackwardPlan {
   }
 };
 
+template <Storage Where>
 struct BackwardParameters {
-  BackwardPlan plan;
+  BackwardPlan<Where> plan;
   ops::DecoderLoop loop;
   View<const std::int32_t, 1> steps;
   ops::DecoderLoopGradients to;  ///< `scratch` gets the gradients of the attention's scores.
@@ -87,35 +93,24 @@ __device__ float sum_fragment_rows(const float (&values)[4]) {
 }
 
 /// The phases of a step, as one thread runs them. `round` counts steps from the last.
+template <Storage Where>
 class BackwardStep : ClusterStep {
+  static constexpr bool kStreams = Where == Storage::streamed;
+
  public:
-  __device__ BackwardStep(const BackwardParameters& parameters, const DecoderPlace& place)
+  __device__ BackwardStep(const BackwardParameters<Where>& parameters, const DecoderPlace& place)
       : ClusterStep(parameters.plan.split, place),
         plan_(parameters.plan),
         loop_(parameters.loop),
         to_(parameters.to) {}
 
   __device__ void load(RegisterProduct::Matrix& matrix) const {
-    const int first_unit = split_.block() * split_.units;
-    const auto state_column = [&](int row) {
-      const int column = row < split_.columns
-                             ? split_.block() * split_.columns + row
-                             : split_.value_width + first_unit + row - split_.columns;
-      return Line{bf16_data(loop_.recurrent) + column, plan_.d_gates.width};
-    };
-    const auto gate_offset = [&](int gate) { return gate * (split_.value_width + split_.hidden); };
-    plan_.to_state.load(warp_, matrix, by_columns(state_column, gate_offset));
-
-    const auto value_row = [&](int row) {
-      const int frame = place_.first_frame + row;
-      const Index line = Index{place_.examples[place_.sequence]} * split_.frames + frame;
-      return Line{bf16_data(loop_.memory.values) + line * split_.value_width,
-                  frame < place_.lengths[place_.sequence] ? split_.value_width : 0};
-    };
-    plan_.to_weights.load(warp_, by_rows(value_row));
-
+    if constexpr (!kStreams) {
+      plan_.to_state.load(warp_, matrix, state_weights());
+      plan_.to_weights.load(warp_, values());
+    }
     const auto query_column = [&](int unit) {
-      return Line{bf16_data(loop_.query) + first_unit + unit, plan_.d_queries.width};
+      return Line{bf16_data(loop_.query) + first_unit() + unit, plan_.d_queries.width};
     };
     const auto query_offset = [&](int column) {
       return column % split_.attention_width * split_.hidden;
@@ -172,7 +167,11 @@ class BackwardStep : ClusterStep {
   }
 
   __device__ void send_contexts(const RegisterProduct::Matrix& matrix, int step) const {
-    plan_.to_state.multiply(warp_, matrix);
+    if constexpr (kStreams) {
+      plan_.to_state.multiply(warp_, state_weights());
+    } else {
+      plan_.to_state.multiply(warp_, matrix);
+    }
     __syncthreads();
     for_each_in_warps(warp_, split_.sequences * split_.columns, [&](int index, bool real) {
       const auto [sequence, row] = split_.columns.divide(real ? index : 0);
@@ -188,7 +187,11 @@ class BackwardStep : ClusterStep {
 
   __device__ void share_weight_gradients(int round) const {
     plan_.context_channel.receive(round);
-    plan_.to_weights.multiply(warp_);
+    if constexpr (kStreams) {
+      plan_.to_weights.multiply(warp_, values());
+    } else {
+      plan_.to_weights.multiply(warp_);
+    }
     await_copies<0>();
     __syncthreads();
     for_each_in_warps(warp_, place_.sent_frames(place_.sequence), [&](int frame, bool real) {
@@ -276,7 +279,7 @@ class BackwardStep : ClusterStep {
       const auto gradient = Lstm::slopes<FastMath>({saved(0), saved(1), saved(2), saved(3)}, carry_)
                                 .backward(d_hidden, d_carry_);
       d_carry_ = gradient.carry;
-      const int unit = split_.block() * split_.units + row;
+      const int unit = first_unit() + row;
 #pragma unroll
       for (int gate = 0; gate < Lstm::kGates; ++gate) {
         plan_.gate_channel.publish(plan_.d_gates.at(sequence, gate * split_.hidden + unit),
@@ -292,6 +295,31 @@ class BackwardStep : ClusterStep {
   }
 
  private:
+  __device__ int first_unit() const { return split_.block() * split_.units; }
+
+  /// The matrices of `to_state`,
+  __device__ auto state_weights() const {
+    const auto state_column = [this](int row) {
+      const int column = row < split_.columns
+                             ? split_.block() * split_.columns + row
+                             : split_.value_width + first_unit() + row - split_.columns;
+      return Line{bf16_data(loop_.recurrent) + column, plan_.d_gates.width};
+    };
+    return by_columns(state_column,
+                      [this](int gate) { return gate * (split_.value_width + split_.hidden); });
+  }
+
+  /// and of `to_weights`.
+  __device__ auto values() const {
+    return by_rows([this](int row) {
+      const int frame = place_.first_frame + row;
+      const Index line = Index{place_.examples[place_.sequence]} * split_.frames + frame;
+      const bool real = row < place_.frames && frame < place_.lengths[place_.sequence];
+      return Line{bf16_data(loop_.memory.values) + line * split_.value_width,
+                  real ? split_.value_width : 0};
+    });
+  }
+
   __device__ bool takes(int sequence, int step) const {
     return sequence < split_.sequences && step < place_.steps[sequence];
   }
@@ -299,7 +327,7 @@ class BackwardStep : ClusterStep {
   /// The thread's sequence, and its unit among all.
   __device__ Divisor::Result my_unit() const {
     const auto [sequence, row] = split_.units.divide(static_cast<int>(threadIdx.x));
-    return {sequence, split_.block() * split_.units + row};
+    return {sequence, first_unit() + row};
   }
 
   __device__ float d_weight(int frame) const {
@@ -367,7 +395,7 @@ class BackwardStep : ClusterStep {
     });
   }
 
-  const BackwardPlan& plan_;
+  const BackwardPlan<Where>& plan_;
   const ops::DecoderLoop& loop_;
   const ops::DecoderLoopGradients& to_;
   float d_context_ = 0;
@@ -377,20 +405,22 @@ class BackwardStep : ClusterStep {
   Pair saved_[ops::kSavedPerUnit] = {};
 };
 
-// decoder_cluster.cuh says who owns what. The transposed recurrent weights stay in 64 registers a
-// thread; the keys, values and all else stay in shared memory.
+// decoder_cluster.cuh says who owns what. On the chip, the transposed recurrent weights stay in 64
+// registers a thread and the values in shared memory; otherwise both are streamed. The keys and all
+// else always stay in shared memory.
 //
 // A step has four exchanges, each into a single buffer. A block sends its gates after a barrier
 // that follows its reads of the other three, and every later send waits on every block's gates. In
 // turn it sends its contexts after a barrier that follows its reads of the gates, and the queries
 // that the next gates need follow every block's contexts. So nothing is overwritten before it has
 // been read.
+template <Storage Where>
 __global__ void __launch_bounds__(kProductThreads, 1)
-    decoder_backward_cluster_kernel(const __grid_constant__ BackwardParameters parameters) {
-  const BackwardPlan& plan = parameters.plan;
+    decoder_backward_cluster_kernel(const __grid_constant__ BackwardParameters<Where> parameters) {
+  const BackwardPlan<Where>& plan = parameters.plan;
   const DecoderPlace& place =
       take_place(plan.split, parameters.loop.memory, parameters.steps, plan.shared_bytes);
-  BackwardStep phases(parameters, place);
+  BackwardStep<Where> phases(parameters, place);
   RegisterProduct::Matrix matrix;
   phases.load(matrix);
   if (threadIdx.x == 0) {
@@ -418,21 +448,29 @@ __global__ void __launch_bounds__(kProductThreads, 1)
   cluster_sync();
 }
 
-}  // namespace
-
-bool cluster_decoder_backward(const Context& context, const ops::DecoderLoop& loop,
-                              View<const std::int32_t, 1> steps,
-                              const ops::DecoderLoopGradients& to) {
-  const auto chosen = choose_plan<BackwardPlan>(context, decoder_backward_cluster_kernel, loop);
+template <Storage Where>
+bool try_backward(const Context& context, const ops::DecoderLoop& loop,
+                  View<const std::int32_t, 1> steps, const ops::DecoderLoopGradients& to) {
+  const auto kernel = decoder_backward_cluster_kernel<Where>;
+  const auto chosen = choose_plan<BackwardPlan<Where>>(context, kernel, loop);
   if (!chosen) {
     return false;
   }
   const Backend backend(context);
   backend.clear(ops::bytes_of(to.gates));
   backend.clear(ops::bytes_of(to.queries));
-  launch(context, decoder_backward_cluster_kernel, chosen->grid, {chosen->plan, loop, steps, to});
+  launch(context, kernel, chosen->grid, {chosen->plan, loop, steps, to});
   backend.for_each_row(to.keys.size(), SumEnergyGradients{loop, steps, to});
   return true;
+}
+
+}  // namespace
+
+bool cluster_decoder_backward(const Context& context, const ops::DecoderLoop& loop,
+                              View<const std::int32_t, 1> steps,
+                              const ops::DecoderLoopGradients& to) {
+  return try_backward<Storage::on_chip>(context, loop, steps, to) ||
+         try_backward<Storage::streamed>(context, loop, steps, to);
 }
 
 }  // namespace ocd::cuda

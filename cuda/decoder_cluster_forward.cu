@@ -13,7 +13,10 @@ using ops::Lstm;
 constexpr int kFirstSpareWarp = kMaxSequences;
 static_assert(kFirstSpareWarp + kMaxSequences <= kProductWarps);
 
+template <Storage Where>
 struct ForwardPlan {
+  static constexpr bool kStreams = Where == Storage::streamed;
+
   DecoderSplit split;
   int vocabulary;
   Divisor tokens;      ///< A block's share of the vocabulary,
@@ -21,12 +24,12 @@ struct ForwardPlan {
   int score_pitch;
   Vectors state;
   Vectors weights;
-  RegisterProduct gates;  ///< The block's gates, then its tokens' scores.
+  ProductIn<Where, RegisterProduct> gates;  ///< The block's gates, then its tokens' scores.
   SharedProduct queries;
-  SharedProduct contexts;  ///< Each sequence's own values, one below the other.
+  ProductIn<Where, SharedProduct> contexts;  ///< Each sequence's own values, one below the other.
   Energies energies;
   ClusterExpert expert;
-  Shared<float> table;           ///< [V, the block's gates], with the bias.
+  Shared<float> table;           ///< [V, the block's gates], with the bias, if on the chip.
   Shared<float> perturbations;   ///< [sequences, tokens]
   Shared<Candidate> candidates;  ///< [kMaxBlocks, kMaxSequences]
   Shared<Parts> partial_scores;  ///< [the scorer's frames]
@@ -52,7 +55,7 @@ struct ForwardPlan {
         contexts(layout, Index{split.sequences} * split.columns, weights),
         energies(layout, loop, split),
         expert(layout, given_expert, split.sequences, vocabulary),
-        table(layout.take<float>(Index{vocabulary} * gate_rows())),
+        table(layout.take<float>(kStreams ? 0 : Index{vocabulary} * gate_rows())),
         perturbations(layout.take<float>(Index{split.sequences} * tokens)),
         candidates(layout.take<Candidate>(Index{kMaxBlocks} * kMaxSequences)),
         partial_scores(layout.take<Parts>(ops::round_up(split.scorer_frames, kWarp))),
@@ -65,6 +68,7 @@ struct ForwardPlan {
         shared_bytes(static_cast<int>(layout.bytes())) {}
 
   bool fits() const { return gates.fits(); }
+  Index streamed_chunks() const { return gates.streamed_chunks() + contexts.streamed_chunks(); }
 
   OCD_HOST_DEVICE int gate_rows() const { return Lstm::kGates * split.units; }
 
@@ -76,17 +80,20 @@ struct ForwardPlan {
   }
 };
 
+template <Storage Where>
 struct ForwardParameters {
-  ForwardPlan plan;
+  ForwardPlan<Where> plan;
   ops::DecoderLoop loop;
   ops::Chooser chooser;
 };
 
 /// The phases of a step, as one thread runs them. Only a `Mixed` roll-in has an expert.
-template <bool Mixed>
+template <Storage Where, bool Mixed>
 class ForwardStep : ClusterStep {
+  static constexpr bool kStreams = ForwardPlan<Where>::kStreams;
+
  public:
-  __device__ ForwardStep(const ForwardParameters& parameters, const DecoderPlace& place)
+  __device__ ForwardStep(const ForwardParameters<Where>& parameters, const DecoderPlace& place)
       : ClusterStep(parameters.plan.split, place),
         plan_(parameters.plan),
         loop_(parameters.loop),
@@ -94,42 +101,23 @@ class ForwardStep : ClusterStep {
         steps_(place.steps[lane_index() % kMaxSequences]) {}
 
   __device__ void load(RegisterProduct::Matrix& matrix) const {
-    const auto gate_row = [&](int row) {
-      const auto [gate, unit] = split_.units.divide(row);
-      return gate * split_.hidden + split_.block() * split_.units + unit;
-    };
-    const auto weight_row = [&](int row) {
-      const int token = ops::min(first_token() + row - plan_.gate_rows(), plan_.vocabulary - 1);
-      return Line{row < plan_.gate_rows()
-                      ? bf16_data(loop_.recurrent) + gate_row(row) * plan_.state.width
-                      : bf16_data(loop_.output) + token * plan_.state.width,
-                  plan_.state.width};
-    };
-    plan_.gates.load(warp_, matrix, by_rows(weight_row));
-
+    if constexpr (!kStreams) {
+      plan_.gates.load(warp_, matrix, state_weights());
+      plan_.contexts.load(warp_, values());
+      for (int i = static_cast<int>(threadIdx.x); i < plan_.vocabulary * plan_.gate_rows();
+           i += kProductThreads) {
+        plan_.table[i] = embedded(i / plan_.gate_rows(), i % plan_.gate_rows());
+      }
+    }
     const auto query_row = [&](int row) {
       return Line{
           bf16_data(loop_.query) + (split_.block() * plan_.query_rows + row) * split_.hidden,
           split_.hidden};
     };
     plan_.queries.load(warp_, by_rows(query_row));
-
-    const auto value_column = [&](int row) {
-      const auto [sequence, column] = split_.columns.divide(row);
-      const Index first = Index{place_.examples[sequence]} * split_.frames * split_.value_width;
-      return Line{bf16_data(loop_.memory.values) + first + split_.block() * split_.columns + column,
-                  place_.lengths[sequence]};
-    };
-    plan_.contexts.load(
-        warp_, by_columns(value_column, [&](int frame) { return frame * split_.value_width; }));
     plan_.energies.load(warp_, loop_.memory, place_);
     if constexpr (Mixed) {
       plan_.expert.load(warp_, split_, place_);
-    }
-    for (int i = static_cast<int>(threadIdx.x); i < plan_.vocabulary * plan_.gate_rows();
-         i += kProductThreads) {
-      const int row = gate_row(i % plan_.gate_rows());
-      plan_.table[i] = loop_.table[i / plan_.gate_rows()][row] + loop_.bias[row];
     }
   }
 
@@ -148,7 +136,11 @@ class ForwardStep : ClusterStep {
   }
 
   __device__ void multiply_state(const RegisterProduct::Matrix& matrix) const {
-    plan_.gates.multiply(warp_, matrix);
+    if constexpr (kStreams) {
+      plan_.gates.multiply(warp_, state_weights());
+    } else {
+      plan_.gates.multiply(warp_, matrix);
+    }
     __syncthreads();
   }
 
@@ -205,13 +197,14 @@ class ForwardStep : ClusterStep {
   __device__ void advance_cell(int step) {
     for_each_in_warps(warp_, split_.sequences * split_.units, [&](int index, bool real) {
       const auto [sequence, unit] = split_.units.divide(real ? index : 0);
-      const float* const embedded =
-          &plan_.table[__shfl_sync(kAllLanes, token_, sequence) * plan_.gate_rows()];
+      const Token token = __shfl_sync(kAllLanes, token_, sequence);
       float input[Lstm::kGates];
       float recurrent[Lstm::kGates];
       for (int gate = 0; gate < Lstm::kGates; ++gate) {
-        input[gate] = embedded[gate * split_.units + unit];
-        recurrent[gate] = plan_.gates.result(sequence, gate * split_.units + unit);
+        const int row = gate * split_.units + unit;
+        input[gate] =
+            kStreams ? embedded(token, row) : plan_.table[token * plan_.gate_rows() + row];
+        recurrent[gate] = plan_.gates.result(sequence, row);
       }
       const ops::CellStep next = Lstm::forward<FastMath>(input, recurrent, carry_);
       const int column = split_.block() * split_.units + unit;
@@ -329,7 +322,11 @@ class ForwardStep : ClusterStep {
   }
 
   __device__ void make_contexts(int step) const {
-    plan_.contexts.multiply(warp_);
+    if constexpr (kStreams) {
+      plan_.contexts.multiply(warp_, values());
+    } else {
+      plan_.contexts.multiply(warp_);
+    }
     __syncthreads();
     for_each_in_warps(warp_, split_.sequences * split_.columns, [&](int index, bool real) {
       const auto [sequence, row] = split_.columns.divide(real ? index : 0);
@@ -351,6 +348,38 @@ class ForwardStep : ClusterStep {
 
  private:
   __device__ int first_token() const { return split_.block() * plan_.tokens; }
+
+  /// One of the block's gates, among all.
+  __device__ int gate_row(int row) const {
+    const auto [gate, unit] = split_.units.divide(row);
+    return gate * split_.hidden + split_.block() * split_.units + unit;
+  }
+
+  __device__ float embedded(Token token, int row) const {
+    return loop_.table[token].data[gate_row(row)] + loop_.bias[gate_row(row)];
+  }
+
+  /// The matrices of `gates`,
+  __device__ auto state_weights() const {
+    return by_rows([this](int row) {
+      const Index token = ops::min(first_token() + row - plan_.gate_rows(), plan_.vocabulary - 1);
+      return Line{row < plan_.gate_rows()
+                      ? bf16_data(loop_.recurrent) + gate_row(row) * plan_.state.width
+                      : bf16_data(loop_.output) + token * plan_.state.width,
+                  plan_.state.width};
+    });
+  }
+
+  /// and of `contexts`.
+  __device__ auto values() const {
+    const auto value_column = [this](int row) {
+      const auto [sequence, column] = split_.columns.divide(row);
+      const Index first = Index{place_.examples[sequence]} * split_.frames * split_.value_width;
+      return Line{bf16_data(loop_.memory.values) + first + split_.block() * split_.columns + column,
+                  place_.lengths[sequence]};
+    };
+    return by_columns(value_column, [this](int frame) { return frame * split_.value_width; });
+  }
 
   /// Until `decide` has run, these speak of the step before.
   __device__ bool is_active(int sequence) const { return (active_ >> sequence & 1) != 0; }
@@ -375,7 +404,7 @@ class ForwardStep : ClusterStep {
     }
   }
 
-  const ForwardPlan& plan_;
+  const ForwardPlan<Where>& plan_;
   const ops::DecoderLoop& loop_;
   const ops::Chooser& chooser_;
   int steps_;  ///< The most that the lane's sequence will take.
@@ -384,21 +413,22 @@ class ForwardStep : ClusterStep {
   float carry_ = 0;
 };
 
-// decoder_cluster.cuh says who owns what. The recurrent and output weights stay in 64 registers a
-// thread; the keys, values and all else stay in shared memory. One product gives both a step's
+// decoder_cluster.cuh says who owns what. On the chip, the recurrent and output weights stay in 64
+// registers a thread, and the values and the table in shared memory; otherwise those four are
+// streamed. The keys and all else always stay in shared memory. One product gives both a step's
 // gates and the scores of the step before, whose token the cell needs only as a row of the table.
 //
 // A step has five exchanges, each into a single buffer. A block sends its candidates after a
 // barrier that follows all its reads of the state and of the last step's buffers, and every later
 // send waits on every block's candidates. In turn its contexts follow a barrier after it has read
 // the candidates. So nothing is overwritten before it has been read.
-template <bool Mixed>
+template <Storage Where, bool Mixed>
 __global__ void __launch_bounds__(kProductThreads, 1)
-    decoder_forward_cluster_kernel(const __grid_constant__ ForwardParameters parameters) {
-  const ForwardPlan& plan = parameters.plan;
+    decoder_forward_cluster_kernel(const __grid_constant__ ForwardParameters<Where> parameters) {
+  const ForwardPlan<Where>& plan = parameters.plan;
   const DecoderPlace& place = take_place(plan.split, parameters.loop.memory,
                                          parameters.chooser.trajectory.steps, plan.shared_bytes);
-  ForwardStep<Mixed> phases(parameters, place);
+  ForwardStep<Where, Mixed> phases(parameters, place);
   RegisterProduct::Matrix matrix;
   phases.load(matrix);
   if (threadIdx.x == 0) {
@@ -425,17 +455,24 @@ __global__ void __launch_bounds__(kProductThreads, 1)
   cluster_sync();
 }
 
-}  // namespace
-
-bool cluster_decoder_forward(const Context& context, const ops::DecoderLoop& loop,
-                             const ops::Chooser& chooser, const ops::FusedExpert& expert) {
-  const auto kernel =
-      expert ? decoder_forward_cluster_kernel<true> : decoder_forward_cluster_kernel<false>;
-  const auto chosen = choose_plan<ForwardPlan>(context, kernel, loop, expert);
+template <Storage Where>
+bool try_forward(const Context& context, const ops::DecoderLoop& loop, const ops::Chooser& chooser,
+                 const ops::FusedExpert& expert) {
+  const auto kernel = expert ? decoder_forward_cluster_kernel<Where, true>
+                             : decoder_forward_cluster_kernel<Where, false>;
+  const auto chosen = choose_plan<ForwardPlan<Where>>(context, kernel, loop, expert);
   if (chosen) {
     launch(context, kernel, chosen->grid, {chosen->plan, loop, chooser});
   }
   return chosen.has_value();
+}
+
+}  // namespace
+
+bool cluster_decoder_forward(const Context& context, const ops::DecoderLoop& loop,
+                             const ops::Chooser& chooser, const ops::FusedExpert& expert) {
+  return try_forward<Storage::on_chip>(context, loop, chooser, expert) ||
+         try_forward<Storage::streamed>(context, loop, chooser, expert);
 }
 
 }  // namespace ocd::cuda
