@@ -205,8 +205,11 @@ class OnChipProduct : public ProductPlan {
         pitch_(tiles_ * 16),
         partials_(layout.take<Parts>(Index{input.count} * pitch_)) {}
 
+  /// Lanes with different vectors put a split in different parts, and so in different banks. An
+  /// exclusive or keeps the pairs that `Parts::sum` adds first, so the sum has the same bits.
   __device__ void store(int tile, int split, const float (&sums)[2][4]) const {
-    for_each_sum(tile, pitch_, sums, [&](int at, float sum) { partials_[at].of[split] = sum; });
+    const int part = split ^ (lane_index() % Parts::kMax);
+    for_each_sum(tile, pitch_, sums, [&](int at, float sum) { partials_[at].of[part] = sum; });
   }
 
  private:
