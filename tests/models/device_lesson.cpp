@@ -284,7 +284,9 @@ Lists search(Device& device, Policy& policy, const ops::BeamOptions& options, co
 
 RolledIn roll_in(Device& device, const Problem& problem, bool trains) {
   DeviceRecogniser model(device, problem, trains);
-  return model.lesson.roll_in(*model.pass, trains);
+  RolledIn rolled = model.lesson.roll_in(*model.pass, trains);
+  rolled.fused = model.pass->fused_loops();
+  return rolled;
 }
 
 Learned learn(Device& device, const Problem& problem) {
@@ -299,6 +301,7 @@ Learned learn(Device& device, const Problem& problem) {
   gradient.upload(flat_weights(table, poison));
 
   Learned learned = model.lesson.learn(*model.pass, static_cast<float*>(gradient.bytes().data));
+  learned.fused = model.pass->fused_loops();
   const std::vector<float> flat = gradient.download<float>();
   learned.gap_gradients.assign(flat.begin(), flat.end());
   for (const ParameterTable::Entry& entry : table.entries()) {

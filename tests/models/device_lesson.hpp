@@ -11,6 +11,7 @@ namespace ocd::test {
 struct RolledIn {
   std::vector<Tokens> actions;  ///< Each roll-in's, with the end token if it took one.
   std::vector<Rows> scores;     ///< A row for each action.
+  FusedLoops fused;
 };
 
 struct Learned {
@@ -21,6 +22,7 @@ struct Learned {
   Vector later_score_gradients;       ///< Of the steps that only an example's batch mates took.
   Tensors gradients;
   Vector gap_gradients;  ///< What lies between the tensors in the flat gradient.
+  FusedLoops fused;
 };
 
 /// A pass that does not train keeps no scores.
