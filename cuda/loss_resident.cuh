@@ -56,10 +56,14 @@ class RowPart {
         copy_async(shared_ + vector, from + first);
         return;
       }
+      // Gathered in registers first: narrow stores 16 bytes apart would share banks.
+      std::uint32_t words[4] = {};
+#pragma unroll
       for (int k = 0; k < kSize; ++k) {
-        reinterpret_cast<Element*>(shared_ + vector)[k] =
-            is_inside(first + k) ? from[first + k] : static_cast<Element>(0xff800000U >> kShift);
+        const std::uint32_t bits = is_inside(first + k) ? from[first + k] : 0xff800000U >> kShift;
+        words[k * 4 / kSize] |= bits << k % 2 * kShift;
       }
+      shared_[vector] = {words[0], words[1], words[2], words[3]};
     });
     commit_copies();
   }

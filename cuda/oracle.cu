@@ -50,6 +50,9 @@ struct Wavefront {
   ops::Band band;
   int lanes;   ///< For each pair: 8, 16 or 32.
   int groups;  ///< Of kRowGroup rows, in the band.
+
+  /// The distance between two pairs' tokens, in groups. It gives each pair's lanes their own banks.
+  OCD_HOST_DEVICE int pitch() const { return (groups + 7) / 8 * 8 + lanes / kRowGroup; }
 };
 
 /// Two bits for each row of a group.
@@ -141,7 +144,7 @@ __global__ void __launch_bounds__(kWarp)
   const int count = ops::min(remaining, band.rows);
   const int groups = remaining < 0 ? 0 : ops::min(count / kRowGroup + 1, band_groups);
 
-  int4* const tokens = all_tokens + slot * band_groups;
+  int4* const tokens = all_tokens + slot * wavefront.pitch();
 #pragma unroll 8
   for (int i = lane; i < groups * kRowGroup; i += lanes) {
     reinterpret_cast<Token*>(tokens)[i] = i < count ? hypothesis.tokens[band.first + i] : 0;
@@ -175,7 +178,7 @@ void wavefront_fill(const Context& context, const ops::Band& band) {
   launch(context, kernel,
          {.blocks = ops::ceil_div(band.work.row.shape[0], pairs),
           .threads = kWarp,
-          .shared_bytes = sizeof(int4) * pairs * wavefront.groups},
+          .shared_bytes = sizeof(int4) * pairs * wavefront.pitch()},
          wavefront);
 }
 
