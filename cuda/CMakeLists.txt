@@ -4,8 +4,8 @@ add_library(ocd_kernels STATIC
   loss.cu
   oracle.cu
   recurrent.cu
-  recurrent_cluster_backward.cu
-  recurrent_cluster_forward.cu)
+  recurrent_backward.cu
+  recurrent_forward.cu)
 add_library(ocd::kernels ALIAS ocd_kernels)
 ocd_configure_target(ocd_kernels)
 target_include_directories(ocd_kernels PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -21,6 +21,8 @@ struct Grid {
   int threads;
   int cluster = 1;
   std::size_t shared_bytes = 0;
+  /// All the blocks are resident at once, or the launch fails. Not for clusters.
+  bool cooperative = false;
 };
 
 /// Opts a kernel in to what its grid needs, and calls `use` with the launch's configuration.
@@ -41,14 +43,20 @@ void with_configuration(const Context& context, void (*kernel)(Parameters), cons
               static_cast<int>(context.limits().shared_bytes - attributes.sharedSizeBytes)),
           "reserving shared memory");
   }
-  cudaLaunchAttribute cluster{.id = cudaLaunchAttributeClusterDimension};
-  cluster.val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+  cudaLaunchAttribute attribute{};
+  if (grid.cooperative) {
+    attribute.id = cudaLaunchAttributeCooperative;
+    attribute.val.cooperative = 1;
+  } else {
+    attribute.id = cudaLaunchAttributeClusterDimension;
+    attribute.val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+  }
   use(cudaLaunchConfig_t{.gridDim = static_cast<unsigned>(grid.blocks),
                          .blockDim = static_cast<unsigned>(grid.threads),
                          .dynamicSmemBytes = grid.shared_bytes,
                          .stream = context.stream(),
-                         .attrs = &cluster,
-                         .numAttrs = grid.cluster > 1 ? 1U : 0U});
+                         .attrs = &attribute,
+                         .numAttrs = grid.cooperative || grid.cluster > 1 ? 1U : 0U});
 }
 
 template <class Parameters>

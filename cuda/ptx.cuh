@@ -194,6 +194,21 @@ __device__ __forceinline__ void store_to_peer([[maybe_unused]] std::uint32_t add
       "l"(value), "r"(barrier) : "memory");
 }
 
+// Counters in global memory, by which the blocks of a cooperative grid wait for each other.
+
+/// "Release and Acquire Patterns": whatever precedes this in causality order is visible to a thread
+/// whose `load_acquire` sees the increment. By "Observation order" it may see it through other
+/// threads' later increments, since they are atomic.
+__device__ __forceinline__ void increment_release(std::uint32_t* counter) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
+}
+
+__device__ __forceinline__ std::uint32_t load_acquire(const std::uint32_t* counter) {
+  std::uint32_t value = 0;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(counter) : "memory");
+  return value;
+}
+
 }  // namespace ocd::cuda
 
 #undef OCD_HOPPER_ASM

@@ -1,7 +1,7 @@
-// How the cluster strategy cuts a recurrent layer up, and its two launchers.
+// How the persistent strategies cut a recurrent layer up.
 #pragma once
 
-#include <ocd/context.hpp>
+#include <ocd/recurrent.hpp>
 
 #include <cstddef>
 #include <iterator>
@@ -11,20 +11,42 @@
 
 namespace ocd::cuda {
 
-/// A cluster of `blocks` blocks runs layers of up to `width` units. Narrower ones are padded
-/// inside.
+/// A *crew* of `blocks` blocks holds one direction's weights for up to `width` units, and takes
+/// `groups` groups of 8 sequences through time. It is a cluster, or part of a cooperative grid.
+/// Narrower layers are padded inside.
 struct Tiling {
+  RecurrentStrategy strategy;
   int width;
   int blocks;
+  int groups = 1;
+
+  Index crews(const ops::RecurrentLayer& layer) const {
+    return layer.directions * ops::ceil_div(layer.batch, groups * ops::kSequenceGroup);
+  }
 };
 
 /// A layer takes the first row that fits it and the card, so each width's fastest comes first.
+/// An LSTM's weights take width / (2 groups) registers of each thread, of which 192 is the most.
 constexpr Tiling kTilings[] = {
-    {64, 1},  {64, 2},  {64, 4},  {128, 4},  {128, 1}, {128, 2},  {128, 8},
-    {192, 4}, {256, 8}, {256, 4}, {256, 16}, {384, 8}, {384, 12},
+    {RecurrentStrategy::cluster, 64, 1},    {RecurrentStrategy::cluster, 64, 2},
+    {RecurrentStrategy::cluster, 64, 4},    {RecurrentStrategy::cluster, 128, 4},
+    {RecurrentStrategy::cluster, 128, 1},   {RecurrentStrategy::cluster, 128, 2},
+    {RecurrentStrategy::cluster, 128, 8},   {RecurrentStrategy::cluster, 192, 4},
+    {RecurrentStrategy::cluster, 256, 8},   {RecurrentStrategy::cluster, 256, 4},
+    {RecurrentStrategy::cluster, 256, 16},  {RecurrentStrategy::cluster, 384, 8},
+    {RecurrentStrategy::cluster, 384, 12},  {RecurrentStrategy::cluster, 512, 16, 2},
+    {RecurrentStrategy::grid, 128, 8, 2},   {RecurrentStrategy::grid, 256, 8, 2},
+    {RecurrentStrategy::grid, 384, 24, 2},  {RecurrentStrategy::grid, 512, 16, 2},
+    {RecurrentStrategy::grid, 512, 32, 4},  {RecurrentStrategy::grid, 768, 48, 4},
+    {RecurrentStrategy::grid, 1024, 64, 4},
 };
 
-constexpr Index kMaxClusterBatch = 1 << 19;
+/// `automatic` leaves larger batches to the general strategy: a grid's crews then take many turns,
+/// while the GEMM of a step is large enough to fill the card.
+constexpr Index kMaxAutomaticGridBatch = 256;
+
+/// Batch times width stays under this, so that a step through time fits an int in every array.
+constexpr Index kMaxStepUnits = 1 << 28;
 
 /// Calls `use` with the index of a row of kTilings as a compile-time constant.
 template <class Use>
@@ -33,9 +55,5 @@ void with_tiling(std::size_t row, const Use& use) {
     ((row == Rows ? use(std::integral_constant<std::size_t, Rows>{}) : void()), ...);
   }(std::make_index_sequence<std::size(kTilings)>{});
 }
-
-void cluster_forward_loop(const Context& context, std::size_t tiling, const ops::ForwardLoop& loop);
-void cluster_backward_loop(const Context& context, std::size_t tiling,
-                           const ops::BackwardLoop& loop);
 
 }  // namespace ocd::cuda

@@ -193,4 +193,15 @@ void general_backward_loop(Backend& backend, const BackwardLoop& loop) {
   copy_rows(backend, {work.d_carry, loop.d_initial.cell});
 }
 
+template <class Backend>
+void general_forward(Backend& backend, const ForwardLoop& loop) {
+  forward_pass(backend, loop, [&] { general_forward_loop(backend, loop); });
+}
+
+template <class Backend>
+void general_backward(Backend& backend, const BackwardLoop& loop,
+                      const RecurrentInputGradients& to) {
+  backward_pass(backend, loop, to, [&] { general_backward_loop(backend, loop); });
+}
+
 }  // namespace ocd::ops

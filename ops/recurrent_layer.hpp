@@ -11,7 +11,7 @@
 
 namespace ocd::ops {
 
-/// The tape has room for whole groups of this many sequences, which the cluster strategy needs.
+/// The tape has room for whole groups of this many sequences, as persistent kernels need.
 constexpr int kSequenceGroup = 8;
 
 inline RealType real_type(Precision precision) {
@@ -35,6 +35,13 @@ struct RecurrentLayer : RecurrentShape {
     require(steps >= 0 && batch >= 0 && input > 0 && hidden > 0,
             "recurrent shape: expected steps and batch >= 0 and widths > 0, found steps ", steps,
             ", batch ", batch, ", input ", input, ", hidden ", hidden);
+  }
+
+  RecurrentLayer widened(Index units) const {
+    RecurrentLayer wider = *this;
+    wider.hidden = units;
+    wider.gate_width = gates_of(cell) * units;
+    return wider;
   }
 
   /// The time that a direction reads at a step of its loop, when the loop has `count` steps.
@@ -107,6 +114,14 @@ struct BackwardWorkspace {
   }
 };
 
+template <class Block, class... Arguments>
+Block carve(Bytes memory, const char* name, const Arguments&... arguments) {
+  Arena arena(memory, name);
+  const Block block(arena, arguments...);
+  arena.check();
+  return block;
+}
+
 /// All that a forward time loop reads and writes. The tape may be absent.
 struct ForwardLoop {
   RecurrentLayer layer;
@@ -114,6 +129,15 @@ struct ForwardLoop {
   RecurrentOutputs outputs;
   RecurrentTape tape;
   ForwardWorkspace work;
+
+  ForwardLoop(const RecurrentLayer& checked, const RecurrentInputs& read,
+              const RecurrentOutputs& written, Bytes workspace)
+      : layer(checked),
+        inputs(read),
+        outputs(written),
+        tape(outputs.tape.data ? carve<RecurrentTape>(outputs.tape, "outputs.tape", layer)
+                               : RecurrentTape{}),
+        work(carve<ForwardWorkspace>(workspace, "workspace", layer)) {}
 };
 
 /// All that a backward time loop reads and writes.
@@ -124,15 +148,17 @@ struct BackwardLoop {
   RecurrentState<float> d_initial;
   RecurrentTape tape;
   BackwardWorkspace work;
-};
 
-template <class Block>
-Block carve(Bytes memory, const char* name, const RecurrentLayer& layer) {
-  Arena arena(memory, name);
-  const Block block(arena, layer);
-  arena.check();
-  return block;
-}
+  BackwardLoop(const RecurrentLayer& checked, const RecurrentInputs& read,
+               const RecurrentOutputGradients& given, const RecurrentState<float>& written,
+               Bytes workspace)
+      : layer(checked),
+        inputs(read),
+        from(given),
+        d_initial(written),
+        tape(carve<RecurrentTape>(from.tape, "from.tape", layer)),
+        work(carve<BackwardWorkspace>(workspace, "workspace", layer)) {}
+};
 
 inline RecurrentPlan plan_general(const RecurrentLayer& layer) {
   return {.tape_bytes = bytes_for<RecurrentTape>(layer),
@@ -185,23 +211,35 @@ inline RecurrentLayer checked_layer(const RecurrentOptions& options,
   return layer;
 }
 
-/// `time_loop(ForwardLoop)` is the strategy.
-template <class Backend, class TimeLoop>
-void recurrent_forward(Backend& backend, const RecurrentOptions& options,
-                       const RecurrentInputs& inputs, const RecurrentOutputs& outputs,
-                       Bytes workspace, const TimeLoop& time_loop) {
+inline RecurrentLayer checked_layer(const RecurrentOptions& options, const RecurrentInputs& inputs,
+                                    const RecurrentOutputs& outputs) {
   const RecurrentLayer layer = checked_layer(options, inputs);
   check_sequences("outputs.sequences", outputs.sequences, layer, layer.directions * layer.hidden);
   check_state("outputs.final", outputs.final, layer);
-  const ForwardLoop loop{layer, inputs, outputs,
-                         outputs.tape.data
-                             ? carve<RecurrentTape>(outputs.tape, "outputs.tape", layer)
-                             : RecurrentTape{},
-                         carve<ForwardWorkspace>(workspace, "workspace", layer)};
-  if (layer.batch > 0) {
-    multiply(backend, {flatten(loop.work.projected), flatten(inputs.sequences),
-                       flatten(inputs.weights.input).transposed()});
-    time_loop(loop);
+  return layer;
+}
+
+inline RecurrentLayer checked_layer(const RecurrentOptions& options, const RecurrentInputs& inputs,
+                                    const RecurrentOutputGradients& from,
+                                    const RecurrentInputGradients& to) {
+  const RecurrentLayer layer = checked_layer(options, inputs);
+  check_sequences("from.sequences", from.sequences, layer, layer.directions * layer.hidden);
+  check_state("from.final", from.final, layer);
+  if (to.sequences) {
+    check_sequences("to.sequences", to.sequences, layer, layer.input);
+  }
+  check_parameters("to.weights", to.weights, layer);
+  check_state("to.initial", to.initial, layer);
+  return layer;
+}
+
+/// `time_loop()` is the strategy.
+template <class Backend, class TimeLoop>
+void forward_pass(Backend& backend, const ForwardLoop& loop, const TimeLoop& time_loop) {
+  if (loop.layer.batch > 0) {
+    multiply(backend, {flatten(loop.work.projected), flatten(loop.inputs.sequences),
+                       flatten(loop.inputs.weights.input).transposed()});
+    time_loop();
   }
 }
 
@@ -241,28 +279,12 @@ void gradients_from_gates(Backend& backend, const BackwardLoop& loop,
               to.weights.recurrent_bias.data, work.partials);
 }
 
-/// `time_loop(BackwardLoop)` is the strategy.
+/// `time_loop()` is the strategy.
 template <class Backend, class TimeLoop>
-void recurrent_backward(Backend& backend, const RecurrentOptions& options,
-                        const RecurrentInputs& inputs, const RecurrentOutputGradients& from,
-                        const RecurrentInputGradients& to, Bytes workspace,
-                        const TimeLoop& time_loop) {
-  const RecurrentLayer layer = checked_layer(options, inputs);
-  check_sequences("from.sequences", from.sequences, layer, layer.directions * layer.hidden);
-  check_state("from.final", from.final, layer);
-  if (to.sequences) {
-    check_sequences("to.sequences", to.sequences, layer, layer.input);
-  }
-  check_parameters("to.weights", to.weights, layer);
-  check_state("to.initial", to.initial, layer);
-  const BackwardLoop loop{layer,
-                          inputs,
-                          from,
-                          to.initial,
-                          carve<RecurrentTape>(from.tape, "from.tape", layer),
-                          carve<BackwardWorkspace>(workspace, "workspace", layer)};
-  if (layer.batch > 0) {
-    time_loop(loop);
+void backward_pass(Backend& backend, const BackwardLoop& loop, const RecurrentInputGradients& to,
+                   const TimeLoop& time_loop) {
+  if (loop.layer.batch > 0) {
+    time_loop();
   }
   gradients_from_gates(backend, loop, to);
 }

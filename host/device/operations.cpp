@@ -12,7 +12,8 @@ constexpr cpu::Backend kCpu;
 
 RecurrentPlan plan_on_cpu(const RecurrentOptions& options, const RecurrentShape& shape) {
   ops::require(
-      options.precision != Precision::bf16 && options.strategy != RecurrentStrategy::cluster,
+      options.precision != Precision::bf16 && (options.strategy == RecurrentStrategy::automatic ||
+                                               options.strategy == RecurrentStrategy::general),
       "options: the CPU expects float tensors and the general strategy");
   return ops::plan_general({options, shape});
 }
@@ -20,16 +21,17 @@ RecurrentPlan plan_on_cpu(const RecurrentOptions& options, const RecurrentShape&
 void forward_on_cpu(const RecurrentOptions& options, const RecurrentInputs& inputs,
                     const RecurrentOutputs& outputs, Bytes workspace) {
   ops::require_type("inputs.sequences", inputs.sequences, RealType::fp32);
-  ops::recurrent_forward(kCpu, options, inputs, outputs, workspace,
-                         [](const auto& loop) { ops::general_forward_loop(kCpu, loop); });
+  ops::general_forward(kCpu,
+                       {ops::checked_layer(options, inputs, outputs), inputs, outputs, workspace});
 }
 
 void backward_on_cpu(const RecurrentOptions& options, const RecurrentInputs& inputs,
                      const RecurrentOutputGradients& from, const RecurrentInputGradients& to,
                      Bytes workspace) {
   ops::require_type("inputs.sequences", inputs.sequences, RealType::fp32);
-  ops::recurrent_backward(kCpu, options, inputs, from, to, workspace,
-                          [](const auto& loop) { ops::general_backward_loop(kCpu, loop); });
+  ops::general_backward(
+      kCpu, {ops::checked_layer(options, inputs, from, to), inputs, from, to.initial, workspace},
+      to);
 }
 
 void loss_on_cpu(const ops::LossProblem& problem) {

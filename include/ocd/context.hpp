@@ -29,6 +29,8 @@ class CudaError : public std::runtime_error {
 struct DeviceLimits {
   std::int64_t shared_bytes = 0;  ///< The most shared memory that a block may have.
   bool clusters = false;  ///< The card has thread-block clusters, and the build has code for them.
+  bool large_clusters = false;  ///< It can run a cluster of 16 blocks that take an SM each.
+  int cooperative_blocks = 0;   ///< The most blocks of a cooperative launch, at an SM each.
 };
 
 /// Borrows a stream and a cuBLAS handle of the current device. Only the recurrent layers need the

@@ -17,12 +17,18 @@ enum class Cell : std::uint8_t { lstm, gru };
 
 enum class Direction : std::uint8_t { forward, reverse, both };
 
+/// The two persistent strategies run the whole time loop in a tensor-core kernel that keeps the
+/// recurrent weights in registers. They need bf16. If H is not a multiple of 8, or a view is not
+/// aligned to 8 bytes, they work on padded copies, at the cost of up to two more launches a pass.
 enum class RecurrentStrategy : std::uint8_t {
-  automatic,  ///< `cluster` where it fits, else `general`.
+  automatic,  ///< `cluster` where it fits, else `grid` where it fits and B <= 256, else `general`.
   general,    ///< A GEMM and a fused cell kernel for each step. Takes any shape and precision.
-  /// One persistent tensor-core kernel. Needs bf16 views aligned to 8 bytes, and H a multiple of 8:
-  /// up to 384 on Hopper, and up to 128 on cards without clusters.
+  /// Persistent, with states passed through shared memory. H up to 512 on Hopper (384 without
+  /// DeviceLimits::large_clusters), and up to 128 on cards without clusters.
   cluster,
+  /// Persistent, with states passed through L2 in a cooperative launch. H up to 1024 on a card of
+  /// 64 SMs or more, and up to 768 from 48. A batch too large for the card takes several launches.
+  grid,
 };
 
 struct RecurrentOptions {
@@ -30,8 +36,9 @@ struct RecurrentOptions {
   Direction direction = Direction::forward;
   Precision precision = Precision::fp32;
   RecurrentStrategy strategy = RecurrentStrategy::automatic;
-  int cluster_blocks =
-      0;  ///< Forces the blocks of a cluster, for tuning. 0 takes the tuned number.
+  /// Forces the blocks that share the weights, for tuning: those of a cluster, unless the strategy
+  /// is `grid`. 0 takes the tuned number.
+  int cluster_blocks = 0;
 };
 
 struct RecurrentShape {
@@ -87,13 +94,13 @@ struct RecurrentInputGradients {
 
 struct RecurrentPlan {
   RecurrentStrategy strategy = RecurrentStrategy::general;  ///< Never `automatic`.
-  int cluster_blocks = 0;
+  int cluster_blocks = 0;  ///< That share the weights; 0 for `general`.
   std::size_t tape_bytes = 0;
   std::size_t workspace_bytes = 0;  ///< Enough for either pass.
 };
 
 /// The strategy and memory for a shape. The sizes also do for any smaller T or B.
-/// Throws if the options force a strategy that does not fit.
+/// `limits` are the context's. Throws if the options force a strategy that does not fit.
 RecurrentPlan plan_recurrent(const DeviceLimits& limits, const RecurrentOptions& options,
                              const RecurrentShape& shape);
 

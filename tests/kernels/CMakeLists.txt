@@ -5,8 +5,8 @@ ocd_add_test(kernel_tests
     oracle_examples_test.cpp
     oracle_step_test.cpp
     oracle_test.cpp
-    recurrent_cluster_test.cpp
     recurrent_errors_test.cpp
+    recurrent_persistent_test.cpp
     recurrent_test.cpp
     reference_test.cpp
   LIBRARIES ocd_device)

@@ -17,7 +17,8 @@ class RecurrentTest : public VariantTest<RecurrentOptions> {
  protected:
   Precision precision() const override { return variant().precision; }
 
-  /// As awkward as the strategy allows.
+  /// The cluster strategy's tests take a width that needs no padded copies, and the grid's one that
+  /// does.
   Index hidden() const { return variant().strategy == RecurrentStrategy::cluster ? 24 : 13; }
 
   RecurrentShape small_shape() const {
@@ -56,10 +57,9 @@ TEST_P(RecurrentTest, TakesBatchesAroundMultiplesOfEight) {
 }
 
 TEST_P(RecurrentTest, TakesAnyWidth) {
-  const Index unit = variant().strategy == RecurrentStrategy::cluster ? 8 : 1;
   for (const auto& [input, units] : {std::pair{1, 3}, {33, 1}, {5, 9}, {16, 16}}) {
-    SCOPED_TRACE(testing::Message() << "input " << input << ", hidden " << units * unit);
-    check(problem({.steps = 4, .batch = 4, .input = input, .hidden = units * unit}));
+    SCOPED_TRACE(testing::Message() << "input " << input << ", hidden " << units);
+    check(problem({.steps = 4, .batch = 4, .input = input, .hidden = units}));
   }
 }
 
@@ -212,18 +212,20 @@ INSTANTIATE_TEST_SUITE_P(Cpu, RecurrentTest,
                                          make_variant("Gru", Cell::gru, Precision::fp32)),
                          testing::PrintToStringParamName());
 
-INSTANTIATE_TEST_SUITE_P(Cuda, RecurrentTest,
-                         testing::Values(make_variant("LstmFp32", Cell::lstm, Precision::fp32),
-                                         make_variant("LstmTf32", Cell::lstm, Precision::tf32),
-                                         make_variant("LstmBf16", Cell::lstm, Precision::bf16),
-                                         make_variant("LstmCluster", Cell::lstm, Precision::bf16,
-                                                      RecurrentStrategy::cluster),
-                                         make_variant("GruFp32", Cell::gru, Precision::fp32),
-                                         make_variant("GruTf32", Cell::gru, Precision::tf32),
-                                         make_variant("GruBf16", Cell::gru, Precision::bf16),
-                                         make_variant("GruCluster", Cell::gru, Precision::bf16,
-                                                      RecurrentStrategy::cluster)),
-                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(
+    Cuda, RecurrentTest,
+    testing::Values(
+        make_variant("LstmFp32", Cell::lstm, Precision::fp32),
+        make_variant("LstmTf32", Cell::lstm, Precision::tf32),
+        make_variant("LstmBf16", Cell::lstm, Precision::bf16),
+        make_variant("LstmCluster", Cell::lstm, Precision::bf16, RecurrentStrategy::cluster),
+        make_variant("LstmGrid", Cell::lstm, Precision::bf16, RecurrentStrategy::grid),
+        make_variant("GruFp32", Cell::gru, Precision::fp32),
+        make_variant("GruTf32", Cell::gru, Precision::tf32),
+        make_variant("GruBf16", Cell::gru, Precision::bf16),
+        make_variant("GruCluster", Cell::gru, Precision::bf16, RecurrentStrategy::cluster),
+        make_variant("GruGrid", Cell::gru, Precision::bf16, RecurrentStrategy::grid)),
+    testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace ocd::test

@@ -1,13 +1,15 @@
 // Who owns what in the persistent recurrent kernels.
 //
-// A cluster owns one direction of 8 sequences, and never talks to another cluster. Its blocks
-// divide the units, a warp takes 8 of them, and a thread takes one unit of two sequences: the place
-// of a pair in a tensor-core fragment of units by sequences. So all the gates of a unit meet in one
-// thread, and its state never leaves registers.
+// A crew owns one direction of one, two or four groups of 8 sequences, and never talks to another
+// crew. Its blocks divide the units, a warp takes 8 of them for one group, and a thread takes one
+// unit of two sequences: the place of a pair in a tensor-core fragment of units by sequences. So
+// all the gates of a unit meet in one thread, and its state never leaves registers.
+//
+// A crew holds each weight once. The warps that have the same units divide their weights, and each
+// multiplies its share for every group: more groups mean more warps, and fewer registers in each.
 #pragma once
 
-#include "cuda/launch.cuh"
-#include "cuda/mailbox.cuh"
+#include "cuda/ptx.cuh"
 #include "cuda/recurrent_tilings.hpp"
 #include "cuda/teams.cuh"
 
@@ -22,13 +24,13 @@ template <std::size_t Row>
 struct Tile {
   static constexpr int kWidth = kTilings[Row].width;
   static constexpr int kBlocks = kTilings[Row].blocks;
+  static constexpr int kGroups = kTilings[Row].groups;
+  static constexpr bool kInGrid = kTilings[Row].strategy == RecurrentStrategy::grid;
   static constexpr int kUnits = kWidth / kBlocks;
-  static constexpr int kThreads = kUnits / kWarpUnits * kWarp;
-
-  static Grid grid(const ops::RecurrentLayer& layer) {
-    return {layer.directions * ops::ceil_div(layer.batch, kSequenceGroup) * kBlocks, kThreads,
-            kBlocks};
-  }
+  static constexpr int kGroupThreads = kUnits / kWarpUnits * kWarp;
+  static constexpr int kThreads = kGroups * kGroupThreads;
+  static constexpr int kSequences = kGroups * kSequenceGroup;
+  static_assert(kSequences <= kWarp && (kBlocks > 1 || kGroups == 1));
 };
 
 struct Walk {
@@ -62,7 +64,7 @@ class Cursor {
 
  private:
   T* at_;
-  int stride_;  ///< kMaxClusterBatch keeps it in range.
+  int stride_;  ///< kMaxStepUnits keeps it in range.
   bool exists_;
 };
 
@@ -73,27 +75,33 @@ struct Place {
   int row = lane / 4;   ///< In a fragment: the unit within the warp.
   int pair = lane % 4;  ///< In a fragment: which two sequences.
   int block = static_cast<int>(blockIdx.x) % Tile::kBlocks;
-  int block_unit = static_cast<int>(threadIdx.x) / 4;
+  int group = Tile::kGroups > 1 ? static_cast<int>(threadIdx.x) / Tile::kGroupThreads : 0;
+  int block_unit = static_cast<int>(threadIdx.x) / 4 - group * Tile::kUnits;
   int unit = block * Tile::kUnits + block_unit;
+  int crew;
   int direction;
-  int first_sequence;  ///< Of the cluster.
+  int groups = Tile::kGroups;  ///< Those of the crew that have a sequence.
+  int first_sequence;          ///< Of the group.
   bool real;       ///< Whether the warp's units exist, and are not padding up to the tile's width.
   int lengths[2];  ///< 0 for padding, which is then never active.
-  int steps;       ///< The cluster's longest length.
+  int steps;       ///< The crew's longest length.
 
-  __device__ Place(const ops::RecurrentLayer& layer,
-                   const View<const std::int32_t, 1>& all_lengths) {
-    const int cluster = static_cast<int>(blockIdx.x) / Tile::kBlocks;
-    direction = cluster % static_cast<int>(layer.directions);
-    first_sequence = cluster / static_cast<int>(layer.directions) * kSequenceGroup;
-    real = unit < layer.hidden;
-    for (int k = 0; k < 2; ++k) {
-      lengths[k] =
-          sequence(k) < layer.batch ? ops::length_of(all_lengths, sequence(k), layer.steps) : 0;
+  __device__ Place(const ops::RecurrentLayer& layer, const View<const std::int32_t, 1>& all_lengths,
+                   int first_crew)
+      : crew(first_crew + static_cast<int>(blockIdx.x) / Tile::kBlocks) {
+    const auto length_of = [&](int index) {
+      return index < layer.batch ? ops::length_of(all_lengths, index, layer.steps) : 0;
+    };
+    const int crew_sequence = crew / static_cast<int>(layer.directions) * Tile::kSequences;
+    direction = crew % static_cast<int>(layer.directions);
+    if constexpr (Tile::kGroups > 1) {
+      groups = ops::min<int>(groups, ops::ceil_div(layer.batch - crew_sequence, kSequenceGroup));
     }
-    steps = __reduce_max_sync(kAllLanes, ops::max(lengths[0], lengths[1]));
-    for (int& length : lengths) {
-      length = real ? length : 0;
+    first_sequence = crew_sequence + group * kSequenceGroup;
+    real = unit < layer.hidden;
+    steps = __reduce_max_sync(kAllLanes, length_of(crew_sequence + lane % Tile::kSequences));
+    for (int k = 0; k < 2; ++k) {
+      lengths[k] = real ? length_of(sequence(k)) : 0;
     }
   }
 
@@ -123,7 +131,7 @@ struct Place {
     return {first, layer.is_reverse(direction) != backward};
   }
 
-  /// The times that no sequence of the cluster reaches.
+  /// The times that no sequence of the crew reaches.
   __device__ Walk padding() const { return {steps, false}; }
 
   /// An array of [T, B, D * parts * H] is sequence-major, so a fragment goes in or out transposed:
@@ -144,9 +152,14 @@ struct Place {
   /// The tape keeps fragments as they are: one entry for each thread and time, a warp's together.
   template <class Entry>
   __device__ Cursor<Entry> taped(Entry* tape, const ops::RecurrentLayer& layer, Walk walk) const {
-    const Index offset = (blockIdx.x / Tile::kBlocks * layer.hidden + unit) * 4 + pair;
-    return {tape + (real ? offset : 0), gridDim.x / Tile::kBlocks * layer.hidden * 4, walk,
-            tape != nullptr && real};
+    const bool exists = real && group < groups;
+    const int entries = 4 * static_cast<int>(layer.hidden);  // Of one direction and group.
+    const int directions = static_cast<int>(layer.directions);
+    const int all_groups = (static_cast<int>(layer.batch) - 1) / kSequenceGroup + 1;
+    const int offset =
+        (first_sequence / kSequenceGroup * directions + direction) * entries + 4 * unit + pair;
+    return {tape + (exists ? offset : 0), all_groups * directions * entries, walk,
+            tape != nullptr && exists};
   }
 };
 

@@ -3,7 +3,9 @@
 // Each step needs d_hidden = weights' * d_gates. Gathering d_gates in every block would move four
 // times the forward pass's bytes. Instead a *slice* of the units multiplies its own d_gates into a
 // partial d_hidden for all units, and sends each part to its owner, who adds the slices up.
-#include "cuda/recurrent_cluster.cuh"
+#include "cuda/recurrent_exchange.cuh"
+#include "cuda/recurrent_place.cuh"
+#include "cuda/recurrent_waves.cuh"
 
 namespace ocd::cuda {
 namespace {
@@ -15,13 +17,13 @@ struct Slices {
   static constexpr int kUnits = Tile::kWidth / kCount;
   static constexpr int kPerBlock = kCount / Tile::kBlocks;
   static constexpr int kSlabs = Policy::kGates * kUnits / 16;  ///< Along the sum, of 16 terms each.
-  static constexpr int kSpans = kCount / 4;                    ///< Of 32 outputs, for each warp.
-  static_assert(kCount % 4 == 0 && kUnits % 16 == 0);
+  static constexpr int kSpans = kCount / 4 / Tile::kGroups;    ///< Of 32 outputs, for each warp.
+  static_assert(kCount % (4 * Tile::kGroups) == 0 && kUnits % 16 == 0);
 
-  /// 16 bytes for each gate and unit of a slice, in whole loads of 32.
-  using Gates = uint4[kPerBlock][ops::round_up(Policy::kGates * kUnits, kWarp)];
+  /// For each group, 16 bytes for each gate and unit of a slice, in whole loads of 32.
+  using Gates = uint4[kPerBlock][Tile::kGroups][ops::round_up(Policy::kGates * kUnits, kWarp)];
   /// A message is 4 units of 2 sequences, from one slice.
-  using Partials = Mailbox<Tile::kBlocks, kCount * Tile::kUnits>;
+  using Partials = Exchange<Tile, kCount * Tile::kUnits, Delivery::to_one>;
 };
 
 /// A warp's part of the transposed recurrent weights, held in registers as A operands of `mma`.
@@ -35,7 +37,8 @@ class BackwardWeights {
  public:
   __device__ BackwardWeights(const ops::BackwardLoop& loop, const Place<Tile>& place)
       : slice_(place.unit / Slice::kUnits),
-        first_output_(place.unit % Slice::kUnits / kWarpUnits * Slice::kSpans * 32 +
+        first_output_((place.group * Slice::kUnits + place.unit % Slice::kUnits) / kWarpUnits *
+                          Slice::kSpans * 32 +
                       4 * place.row) {
     const int hidden = static_cast<int>(loop.layer.hidden);
     const Bf16* const weights = bf16_data(loop.inputs.weights.recurrent) +
@@ -60,10 +63,10 @@ class BackwardWeights {
     }
   }
 
-  /// Multiplies the slice's `d_gates`, and sends the results. They travel as bf16, which rounds
-  /// them no more than their factors were rounded.
-  __device__ void scatter(typename Slice::Partials& mailbox, int round, const uint4* d_gates,
-                          const Place<Tile>& place) const {
+  /// Multiplies the slice's `d_gates` of a group, and sends the results. They travel as bf16, which
+  /// rounds them no more than their factors were rounded.
+  __device__ void scatter(typename Slice::Partials& exchange, int round, int group,
+                          const uint4* d_gates, const Place<Tile>& place) const {
     float sums[Slice::kSpans][2][4] = {};
 #pragma unroll
     for (int slab = 0; slab < Slice::kSlabs; slab += 2) {
@@ -82,10 +85,10 @@ class BackwardWeights {
     for (int span = 0; span < Slice::kSpans; ++span) {
       const auto& [low, high] = sums[span];
       const int output = first_output_ + 32 * span;
-      mailbox.send(round, output / Tile::kUnits,
-                   slice_ * Tile::kUnits + output % Tile::kUnits + place.pair,
-                   {pack(low[0], low[1]), pack(low[2], low[3]), pack(high[0], high[1]),
-                    pack(high[2], high[3])});
+      exchange.send(round, output / Tile::kUnits, group,
+                    slice_ * Tile::kUnits + output % Tile::kUnits + place.pair,
+                    {pack(low[0], low[1]), pack(low[2], low[3]), pack(high[0], high[1]),
+                     pack(high[2], high[3])});
     }
   }
 
@@ -214,25 +217,28 @@ class GateWriter {
 
 template <class Policy, class Tile>
 struct BackwardShared {
-  typename Slices<Policy, Tile>::Partials mailbox;
+  typename Slices<Policy, Tile>::Partials::Shared inbox;
   typename Slices<Policy, Tile>::Gates d_gates[2];
   typename TapeStream<Policy, Tile>::Ring ring;
 };
 
-// recurrent_cluster.cuh says who owns what. A thread keeps up to width / 2 registers of weights.
+// The body of both kernels. recurrent_place.cuh says who owns what. A thread keeps up to
+// width / (2 groups) registers of weights. Shared memory holds the partial sums that the block has
+// received, its d_gates and the tape's ring: 96 KiB at the most.
 //
-// A step has one block barrier, after which a slice's d_gates are all in shared memory. They are
-// double-buffered, since a warp may start the next step while another still multiplies. A block
-// sends round r + 1 only after that barrier, hence after all its warps have read round r, and every
-// block hears from every other: that is the chain which the mailbox requires.
+// Besides the exchange, a step has one block barrier, after which a slice's d_gates are all in
+// shared memory. They are double-buffered, since a warp may start the next step while another still
+// multiplies. A block sends round r + 1 only after that barrier, hence after all its warps have
+// read round r, and every block hears from every other: that is the chain which the exchange
+// requires.
 template <class Policy, class Tile>
-__global__ void __launch_bounds__(Tile::kThreads, 1)
-    recurrent_backward_cluster_kernel(const __grid_constant__ ops::BackwardLoop loop) {
+__device__ __forceinline__ void run_backward(const ops::BackwardLoop& loop, const Crews& crews,
+                                             int first_crew) {
   using Slice = Slices<Policy, Tile>;
   extern __shared__ uint4 shared_memory[];
-  auto& [mailbox, d_gates, ring] = *reinterpret_cast<BackwardShared<Policy, Tile>*>(shared_memory);
+  auto& [inbox, d_gates, ring] = *reinterpret_cast<BackwardShared<Policy, Tile>*>(shared_memory);
 
-  const Place<Tile> place(loop.layer, loop.inputs.lengths);
+  const Place<Tile> place(loop.layer, loop.inputs.lengths, first_crew);
   TapeStream<Policy, Tile> stream(ring, loop, place, place.walk(loop.layer, true));
   const BackwardWeights<Policy, Tile> weights(loop, place);
   GateWriter<Policy> padding(loop, place, place.padding());
@@ -246,7 +252,12 @@ __global__ void __launch_bounds__(Tile::kThreads, 1)
     d_hidden[k] = place.read_state(loop.from.final.hidden, k);
     d_carry[k] = place.read_state(loop.from.final.cell, k);
   }
-  mailbox.open();
+  typename Slice::Partials exchange(inbox, crews, place);
+  const auto gather = [&](int group, const uint4* messages) {
+    if (group == place.group) {
+      weights.gather(d_hidden, messages, place);
+    }
+  };
 
   for (int step = 0; step < place.steps; ++step) {
     const int time = loop.layer.time(place.direction, place.steps - 1 - step, place.steps);
@@ -259,52 +270,71 @@ __global__ void __launch_bounds__(Tile::kThreads, 1)
     d_hidden[1] += unpack(d_output & active_bits, 1);
 
     if (step > 0) {
-      weights.gather(d_hidden, mailbox.receive(step - 1), place);
+      exchange.receive(step - 1, gather);
     }
     const ops::CellGradient<Policy::kGates> cells[2] = {
         slopes[0].backward(d_hidden[0], d_carry[0]), slopes[1].backward(d_hidden[1], d_carry[1])};
-    uint4* const slice_gates = d_gates[step & 1][place.block_unit / Slice::kUnits];
+    auto& slice_gates = d_gates[step & 1][place.block_unit / Slice::kUnits];
     GateFragments<Policy> fragments;
     for (int gate = 0; gate < Policy::kGates; ++gate) {
       fragments.input[gate] = pack(cells[0].input[gate], cells[1].input[gate]) & active_bits;
       fragments.recurrent[gate] =
           pack(cells[0].recurrent[gate], cells[1].recurrent[gate]) & active_bits;
-      uint4* const row = slice_gates + gate * Slice::kUnits + place.block_unit % Slice::kUnits;
+      uint4* const row =
+          slice_gates[place.group] + gate * Slice::kUnits + place.block_unit % Slice::kUnits;
       reinterpret_cast<Pair*>(row)[place.pair] = fragments.recurrent[gate];
     }
-    __syncthreads();
-    weights.scatter(mailbox, step, slice_gates, place);
-
     for (int k = 0; k < 2; ++k) {  // An idle sequence keeps its gradients for its last real step.
       d_hidden[k] = active[k] ? 0 : d_hidden[k];
       d_carry[k] = active[k] ? cells[k].carry : d_carry[k];
     }
+    __syncthreads();
+    for (int group = 0; group < exchange.groups(); ++group) {
+      weights.scatter(exchange, step, group, slice_gates[group], place);
+    }
+    exchange.post();
+
     writer.write(fragments);
     stream.fetch(step + kPrefetchDepth);
   }
 
   if (place.steps > 0) {
-    weights.gather(d_hidden, mailbox.receive(place.steps - 1), place);
+    exchange.receive(place.steps - 1, gather);
   }
   for (int k = 0; k < 2; ++k) {
     place.write_state(loop.d_initial.hidden, k,
                       d_hidden[k] + (Policy::kCarryIsHidden ? d_carry[k] : 0));
     place.write_state(loop.d_initial.cell, k, d_carry[k]);
   }
-  mailbox.close();
+  exchange.close();
+}
+
+template <class Policy, class Tile>
+__global__ void __launch_bounds__(Tile::kThreads, 1)
+    recurrent_backward_cluster_kernel(const __grid_constant__ Wave<ops::BackwardLoop> wave) {
+  run_backward<Policy, Tile>(wave.loop, wave.crews, 0);
+}
+
+template <class Policy, class Tile>
+__global__ void __launch_bounds__(Tile::kThreads, 1)
+    recurrent_backward_grid_kernel(const __grid_constant__ Wave<ops::BackwardLoop> wave) {
+  run_backward<Policy, Tile>(wave.loop, wave.crews, wave.first_crew);
 }
 
 }  // namespace
 
-void cluster_backward_loop(const Context& context, std::size_t tiling,
-                           const ops::BackwardLoop& loop) {
+void persistent_backward_loop(const Context& context, const Crews& crews,
+                              const ops::BackwardLoop& loop) {
   ops::with_cell(loop.layer.cell, [&](auto policy) {
-    with_tiling(tiling, [&](auto row) {
+    with_tiling(crews.row, [&](auto row) {
       using Policy = decltype(policy);
       using Chosen = Tile<decltype(row)::value>;
-      Grid grid = Chosen::grid(loop.layer);
-      grid.shared_bytes = sizeof(BackwardShared<Policy, Chosen>);
-      launch(context, recurrent_backward_cluster_kernel<Policy, Chosen>, grid, loop);
+      const auto start = launch_waves<Chosen, BackwardShared<Policy, Chosen>, ops::BackwardLoop>;
+      if constexpr (Chosen::kInGrid) {
+        start(context, recurrent_backward_grid_kernel<Policy, Chosen>, crews, loop);
+      } else {
+        start(context, recurrent_backward_cluster_kernel<Policy, Chosen>, crews, loop);
+      }
     });
   });
 }

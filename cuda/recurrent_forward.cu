@@ -1,16 +1,21 @@
 // The forward time loop of an LSTM or GRU layer as one persistent kernel.
-#include "cuda/recurrent_cluster.cuh"
+#include "cuda/recurrent_exchange.cuh"
+#include "cuda/recurrent_place.cuh"
+#include "cuda/recurrent_waves.cuh"
 
 namespace ocd::cuda {
 namespace {
 
-/// The recurrent weights of a warp's 8 units, held in registers as the A operands of `mma`, in
-/// slabs of 16 columns. An operand stacks two gates. A GRU's third gate has no partner, so its
-/// operands stack two slabs instead; each is multiplied twice, and half of each product is ignored.
+/// A warp's share of the columns of its 8 units' recurrent weights, held in registers as the A
+/// operands of `mma`, in slabs of 16 columns. An operand stacks two gates. A GRU's third gate has
+/// no partner, so its operands stack two slabs instead; each is multiplied twice, and half of each
+/// product is ignored.
 template <class Policy, class Tile>
 class ForwardWeights {
   static constexpr int kGates = Policy::kGates;
-  static constexpr int kSlabs = Tile::kWidth / 16;
+  static constexpr int kColumns = Tile::kWidth / Tile::kGroups;
+  static constexpr int kSlabs = kColumns / 16;
+  static_assert(kColumns % 32 == 0);
 
   static __device__ constexpr bool is_lone(int gate) { return kGates == 3 && gate == 2; }
 
@@ -23,22 +28,23 @@ class ForwardWeights {
   }
 
  public:
-  __device__ ForwardWeights(const ops::ForwardLoop& loop, const Place<Tile>& place) {
+  __device__ ForwardWeights(const ops::ForwardLoop& loop, const Place<Tile>& place)
+      : first_column_(place.group * kColumns) {
     const int hidden = static_cast<int>(loop.layer.hidden);
     const RecurrentWeights& weights = loop.inputs.weights;
 #pragma unroll
     for (int gate = 0; gate < kGates; ++gate) {
       const int row = (place.direction * kGates + gate) * hidden + (place.real ? place.unit : 0);
-      const auto* const pairs =
-          reinterpret_cast<const Pair*>(bf16_data(weights.recurrent) + row * hidden);
+      const auto* const pairs = reinterpret_cast<const Pair*>(bf16_data(weights.recurrent) +
+                                                              row * hidden + first_column_);
 #pragma unroll
       for (int eighth = 0; eighth < 2 * kSlabs; ++eighth) {
         operands_[operand_of(gate, eighth / 2)][half_of(gate, eighth / 2) + eighth % 2 * 2] =
-            8 * eighth < hidden ? pairs[4 * eighth + place.pair] : 0;
+            first_column_ + 8 * eighth < hidden ? pairs[4 * eighth + place.pair] : 0;
       }
       input_bias_[gate] = weights.input_bias.data[row];
-      recurrent_bias_[gate] =
-          weights.recurrent_bias.data[row] + (is_lone(gate) ? 0 : input_bias_[gate]);
+      const float bias = weights.recurrent_bias.data[row] + (is_lone(gate) ? 0 : input_bias_[gate]);
+      recurrent_bias_[gate] = place.group == 0 ? bias : 0;  // Only one share has it.
     }
   }
 
@@ -48,7 +54,8 @@ class ForwardWeights {
     return is_lone(gate) ? projected + input_bias_[gate] : projected;
   }
 
-  /// gates[k] = bias + weights * hidden for the thread's sequence k. `hidden` has 16 bytes a unit.
+  /// gates[k] = the warp's share of bias + weights * hidden, for the thread's sequence k of a
+  /// group. `hidden` has 16 bytes a unit.
   __device__ void multiply(float (&gates)[2][kGates], const uint4* hidden, int lane) const {
     float sums[2][2][4] = {};  // Two chains for each operand keep the tensor core's pipeline full.
 #pragma unroll
@@ -59,7 +66,7 @@ class ForwardWeights {
 #pragma unroll
     for (int slab = 0; slab < kSlabs; slab += 2) {
       Pair state[4];
-      load_transposed(state, hidden + 16 * slab + lane);
+      load_transposed(state, hidden + first_column_ + 16 * slab + lane);
 #pragma unroll
       for (int chain = 0; chain < 2; ++chain) {
         mma(sums[chain][0], operands_[operand_of(0, slab + chain)], state[2 * chain],
@@ -78,6 +85,7 @@ class ForwardWeights {
   }
 
  private:
+  int first_column_;
   Pair operands_[kGates * kSlabs / 2][4];
   float input_bias_[kGates];
   float recurrent_bias_[kGates];
@@ -133,24 +141,39 @@ class InputStream {
   Cursor<const Bf16> source_;
 };
 
-/// Gives every block of the cluster the thread's hidden state. A unit's four lanes first pool their
-/// sequences, so that each message is 16 bytes, and then divide the receivers.
-template <class Tile>
-__device__ void broadcast(Mailbox<Tile::kBlocks, Tile::kWidth>& mailbox, int round,
-                          const Place<Tile>& place, Pair hidden) {
-  if constexpr (Tile::kBlocks == 1) {
-    reinterpret_cast<Pair*>(mailbox.slots[round & 1])[threadIdx.x] = hidden;
-  } else {
-    const uint4 unit{__shfl_sync(kAllLanes, hidden, 0, 4), __shfl_sync(kAllLanes, hidden, 1, 4),
-                     __shfl_sync(kAllLanes, hidden, 2, 4), __shfl_sync(kAllLanes, hidden, 3, 4)};
-#pragma unroll
-    for (int first = 0; first < Tile::kBlocks; first += 4) {
-      if (first + 4 <= Tile::kBlocks || first + place.pair < Tile::kBlocks) {
-        mailbox.send(round, first + place.pair, place.unit, unit);
+/// Hands each share of a product to the warp whose group it is for, which adds them in a fixed
+/// order.
+template <class Policy, class Tile>
+struct Shares {
+  using Gates = float[2][Policy::kGates];
+
+  float2 sums[Tile::kGroups][Policy::kGates][Tile::kGroups > 1 ? Tile::kThreads : 1];
+
+  __device__ void put(int group, const Gates& gates) {
+    if constexpr (Tile::kGroups > 1) {
+      for (int gate = 0; gate < Policy::kGates; ++gate) {
+        sums[group][gate][threadIdx.x] = {gates[0][gate], gates[1][gate]};
       }
     }
   }
-}
+
+  /// With one group, `gates` is already the whole product.
+  __device__ void total(Gates& gates, const Place<Tile>& place) const {
+    if constexpr (Tile::kGroups > 1) {
+      __syncthreads();
+      for (int gate = 0; gate < Policy::kGates; ++gate) {
+        const float2* const mine = &sums[place.group][gate][threadIdx.x % Tile::kGroupThreads];
+        float2 sum = mine[0];
+        for (int share = 1; share < Tile::kGroups; ++share) {
+          const float2 term = mine[share * Tile::kGroupThreads];
+          sum = {sum.x + term.x, sum.y + term.y};
+        }
+        gates[0][gate] = sum.x;
+        gates[1][gate] = sum.y;
+      }
+    }
+  }
+};
 
 /// Writes the outputs and the tape, a time for each call.
 class Recorder {
@@ -181,21 +204,34 @@ class Recorder {
   Cursor<float2> carries_;
 };
 
-// recurrent_cluster.cuh says who owns what. A thread keeps up to width / 2 registers of weights.
-// Shared memory holds two copies of the cluster's hidden state, 16 bytes a unit each, and the input
-// ring.
-//
-// The loop's only synchronisation is the mailbox. Every warp needs the whole state and adds to the
-// next one, so a message of round r + 2 follows every warp's reading of round r, as it requires.
-// The critical path is receive, multiply, cell, send; all global traffic follows the send.
-template <class Policy, class Tile>
-__global__ void __launch_bounds__(Tile::kThreads, 1)
-    recurrent_forward_cluster_kernel(const __grid_constant__ ops::ForwardLoop loop) {
-  __shared__ Mailbox<Tile::kBlocks, Tile::kWidth> mailbox;
-  __shared__ typename InputStream<Policy, Tile>::Ring ring;
+/// A message is one unit of a group's hidden state.
+template <class Tile>
+using StateExchange = Exchange<Tile, Tile::kWidth, Delivery::to_all>;
 
-  const Place<Tile> place(loop.layer, loop.inputs.lengths);
-  InputStream<Policy, Tile> stream(ring, loop, place);
+template <class Policy, class Tile>
+struct ForwardShared {
+  typename InputStream<Policy, Tile>::Ring ring;
+  typename StateExchange<Tile>::Shared inbox;
+  Shares<Policy, Tile> shares;
+};
+
+// The body of both kernels. recurrent_place.cuh says who owns what. A thread keeps up to
+// width / (2 groups) registers of weights. Shared memory holds the crew's hidden state, 16 bytes
+// for each unit and group, the input ring and the shares of the product: 96 KiB at the most.
+//
+// With one group, the loop's only synchronisation is the exchange; more add a block barrier for the
+// shares. Every warp adds to the next state, and only after it has read this one and its shares. So
+// whoever has received round r + 1 may overwrite both, which is the chain that the exchange
+// requires. The critical path is receive, multiply, cell, send; all other global traffic follows
+// the send.
+template <class Policy, class Tile>
+__device__ __forceinline__ void run_forward(const ops::ForwardLoop& loop, const Crews& crews,
+                                            int first_crew) {
+  extern __shared__ uint4 shared_memory[];
+  auto& shared = *reinterpret_cast<ForwardShared<Policy, Tile>*>(shared_memory);
+
+  const Place<Tile> place(loop.layer, loop.inputs.lengths, first_crew);
+  InputStream<Policy, Tile> stream(shared.ring, loop, place);
   const ForwardWeights<Policy, Tile> weights(loop, place);
   Recorder padding(loop, place, place.padding());
   for (int time = place.steps; time < loop.layer.steps; ++time) {
@@ -208,8 +244,9 @@ __global__ void __launch_bounds__(Tile::kThreads, 1)
     carry[k] = place.read_state(Policy::kCarryIsHidden ? initial.hidden : initial.cell, k);
   }
   Pair hidden = pack(place.read_state(initial.hidden, 0), place.read_state(initial.hidden, 1));
-  mailbox.open();
-  broadcast(mailbox, 0, place, hidden);
+  StateExchange<Tile> exchange(shared.inbox, crews, place);
+  exchange.broadcast(0, place, hidden);
+  exchange.post();
 
   for (int step = 0; step < place.steps; ++step) {
     const int time = loop.layer.time(place.direction, step, place.steps);
@@ -224,13 +261,18 @@ __global__ void __launch_bounds__(Tile::kThreads, 1)
     }
 
     float recurrent[2][Policy::kGates];
-    weights.multiply(recurrent, mailbox.receive(step), place.lane);
+    exchange.receive(step, [&](int group, const uint4* state) {
+      weights.multiply(recurrent, state, place.lane);
+      shared.shares.put(group, recurrent);
+    });
+    shared.shares.total(recurrent, place);
     const ops::CellStep next[2] = {
         Policy::template forward<FastMath>(inputs[0], recurrent[0], carry[0]),
         Policy::template forward<FastMath>(inputs[1], recurrent[1], carry[1])};
     const Pair before = hidden;
     hidden = (pack(next[0].hidden, next[1].hidden) & active_bits) | (before & ~active_bits);
-    broadcast(mailbox, step + 1, place, hidden);
+    exchange.broadcast(step + 1, place, hidden);
+    exchange.post();
 
     recorder.write_hidden(before & active_bits, hidden & active_bits);
     recorder.write_cells(next, {carry[0], carry[1]});
@@ -245,19 +287,36 @@ __global__ void __launch_bounds__(Tile::kThreads, 1)
                       Policy::kCarryIsHidden ? carry[k] : unpack(hidden, k));
     place.write_state(loop.outputs.final.cell, k, carry[k]);
   }
-  mailbox.receive(place.steps);
-  mailbox.close();
+  exchange.wait(place.steps);
+  exchange.close();
+}
+
+template <class Policy, class Tile>
+__global__ void __launch_bounds__(Tile::kThreads, 1)
+    recurrent_forward_cluster_kernel(const __grid_constant__ Wave<ops::ForwardLoop> wave) {
+  run_forward<Policy, Tile>(wave.loop, wave.crews, 0);
+}
+
+template <class Policy, class Tile>
+__global__ void __launch_bounds__(Tile::kThreads, 1)
+    recurrent_forward_grid_kernel(const __grid_constant__ Wave<ops::ForwardLoop> wave) {
+  run_forward<Policy, Tile>(wave.loop, wave.crews, wave.first_crew);
 }
 
 }  // namespace
 
-void cluster_forward_loop(const Context& context, std::size_t tiling,
-                          const ops::ForwardLoop& loop) {
+void persistent_forward_loop(const Context& context, const Crews& crews,
+                             const ops::ForwardLoop& loop) {
   ops::with_cell(loop.layer.cell, [&](auto policy) {
-    with_tiling(tiling, [&](auto row) {
+    with_tiling(crews.row, [&](auto row) {
+      using Policy = decltype(policy);
       using Chosen = Tile<decltype(row)::value>;
-      launch(context, recurrent_forward_cluster_kernel<decltype(policy), Chosen>,
-             Chosen::grid(loop.layer), loop);
+      const auto start = launch_waves<Chosen, ForwardShared<Policy, Chosen>, ops::ForwardLoop>;
+      if constexpr (Chosen::kInGrid) {
+        start(context, recurrent_forward_grid_kernel<Policy, Chosen>, crews, loop);
+      } else {
+        start(context, recurrent_forward_cluster_kernel<Policy, Chosen>, crews, loop);
+      }
     });
   });
 }
