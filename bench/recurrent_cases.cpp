@@ -1,4 +1,4 @@
-// ocd's recurrent layers: each strategy, and a sweep over the size of a cluster.
+// ocd's recurrent layers: each strategy, and a sweep over the blocks that share the weights.
 
 #include "bench/families.hpp"
 #include "bench/ocd_layer.hpp"
@@ -35,7 +35,7 @@ void add_case(Cases& cases, std::string name, const RecurrentWorkload& workload,
               RecurrentStrategy strategy, int cluster_blocks = 0) {
   const RecurrentOptions options{workload.spec.cell, Direction::both, workload.precision, strategy,
                                  cluster_blocks};
-  if (strategy == RecurrentStrategy::cluster) {
+  if (strategy == RecurrentStrategy::cluster || strategy == RecurrentStrategy::grid) {
     try {
       plan_recurrent(context().limits(), options, workload.spec.shape());
     } catch (const std::invalid_argument&) {
@@ -53,6 +53,7 @@ void add_recurrent_cases(Cases& cases, Scale scale) {
     const std::string name = "recurrent/" + workload.name();
     add_case(cases, name + "/ocd:automatic", workload, RecurrentStrategy::automatic);
     add_case(cases, name + "/ocd:general", workload, RecurrentStrategy::general);
+    add_case(cases, name + "/ocd:grid", workload, RecurrentStrategy::grid);
   }
 }
 
@@ -61,6 +62,12 @@ void add_sweep_cases(Cases& cases, Scale scale) {
     for (const int blocks : {1, 2, 4, 8, 12, 16}) {
       add_case(cases, "sweep/" + workload.name() + "/blocks:" + std::to_string(blocks), workload,
                RecurrentStrategy::cluster, blocks);
+    }
+    for (const int blocks : {8, 16, 24, 32, 48, 64}) {
+      if (8 * blocks <= workload.spec.hidden) {  // Past that, most blocks would hold only padding.
+        add_case(cases, "sweep/grid/" + workload.name() + "/blocks:" + std::to_string(blocks),
+                 workload, RecurrentStrategy::grid, blocks);
+      }
     }
   }
 }

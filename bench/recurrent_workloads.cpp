@@ -39,7 +39,7 @@ Workloads recurrent_workloads(Scale scale) {
   }
   Workloads workloads;
   for (const Cell cell : kCells) {
-    for (const Index hidden : {64, 128, 200, 256, 384, 512, 1024}) {
+    for (const Index hidden : {64, 128, 200, 250, 256, 384, 512, 768, 1024}) {
       add_passes(workloads, {cell, kSteps, kBatch, hidden});
     }
     for (const Index hidden : {64, 128, 256, 384, 512, 1024}) {
@@ -48,7 +48,7 @@ Workloads recurrent_workloads(Scale scale) {
   }
   add_passes(workloads, {Cell::lstm, kSteps, 8, 256, /*ragged=*/false});
   for (const auto& [batch, hidden] :
-       {std::pair{8, 256}, {64, 256}, {256, 256}, {64, 384}, {256, 1024}}) {
+       {std::pair{8, 256}, {64, 256}, {256, 256}, {64, 384}, {256, 512}, {64, 1024}, {256, 1024}}) {
     add_passes(workloads, {Cell::lstm, kSteps, batch, hidden});
   }
   for (const Precision precision : {Precision::fp32, Precision::tf32}) {
@@ -63,7 +63,7 @@ Workloads sweep_workloads(Scale scale) {
   }
   Workloads workloads;
   for (const Cell cell : kCells) {
-    for (const Index hidden : {64, 128, 192, 256, 320, 384}) {
+    for (const Index hidden : {64, 128, 192, 256, 320, 384, 512, 768}) {
       for (const Index batch : {16, 32, 64}) {
         add_passes(workloads, {cell, kSteps, batch, hidden});
       }
