@@ -40,8 +40,7 @@ class ClusterExchange {
     mailbox_.send(round, block, group * Slots + slot, message);
   }
 
-  /// A unit's four lanes first pool their sequences into one message, and then divide the
-  /// receivers.
+  /// A unit's four lanes pool their sequences into one message, and then divide the receivers.
   __device__ void broadcast(int round, const Place<Tile>& place, Pair mine) {
     if constexpr (Tile::kBlocks == 1) {
       reinterpret_cast<Pair*>(mailbox_.slots[round & 1])[threadIdx.x] = mine;

@@ -141,8 +141,7 @@ class InputStream {
   Cursor<const Bf16> source_;
 };
 
-/// Hands each share of a product to the warp whose group it is for, which adds them in a fixed
-/// order.
+/// Hands each share of a product to a warp of its group, which adds them in a fixed order.
 template <class Policy, class Tile>
 struct Shares {
   using Gates = float[2][Policy::kGates];

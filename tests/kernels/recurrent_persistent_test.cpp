@@ -1,5 +1,4 @@
-// The two persistent strategies: where they fit, and each width and number of blocks that they
-// take.
+// The two persistent strategies: where they fit, and each tile that they have.
 #include <gtest/gtest.h>
 
 #include <ocd/recurrent.hpp>

@@ -17,8 +17,7 @@ class RecurrentTest : public VariantTest<RecurrentOptions> {
  protected:
   Precision precision() const override { return variant().precision; }
 
-  /// The cluster strategy's tests take a width that needs no padded copies, and the grid's one that
-  /// does.
+  /// A cluster works on the caller's arrays at this width, and a grid on padded copies.
   Index hidden() const { return variant().strategy == RecurrentStrategy::cluster ? 24 : 13; }
 
   RecurrentShape small_shape() const {
