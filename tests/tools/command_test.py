@@ -5,6 +5,7 @@ python3 tests/tools/command_test.py build/bin/ocd
 """
 
 import json
+import shutil
 from pathlib import Path
 from statistics import fmean
 
@@ -12,6 +13,8 @@ from recordings import write_digit
 from workspace import COMPARE, LEARNERS, TRAIN, WorkspaceTest, main, parse_lines, read_lines
 
 COMMANDS = ["prepare", "train", "compare", "decode", "evaluate", "score", "oracle"]
+
+RELEASED_RUN = Path(__file__).resolve().parent / "run_0.1.0"
 
 # For the reference SUNDAY: a prefix, its distances, their minimum, and the targets.
 ORACLE_ROWS = {
@@ -54,6 +57,17 @@ class CommandTest(WorkspaceTest):
 
     def test_resuming_a_finished_run_succeeds(self) -> None:
         self.assertIn("already reached", self.ocd(f"{TRAIN} --out run --resume").stderr)
+
+    def test_a_run_of_the_first_release_decodes_and_resumes_as_it_did_there(self) -> None:
+        shutil.copytree(RELEASED_RUN, "old")
+        decoded = self.ocd("decode old data/test.jsonl --device cpu").stdout
+        self.assertEqual(decoded.split()[:4], ["test-00000", "o" * 18, "test-00001", "o" * 28])
+        self.ocd(
+            "train old/config.json --train data/train.jsonl --valid data/valid.jsonl --out old"
+            " --resume --device cpu --set train.steps=103 --set train.log_every=1"
+        )
+        for found, released in zip(losses("old"), (1.053705, 1.371691, 1.335468), strict=True):
+            self.assertAlmostEqual(found, released, places=4)
 
     def test_each_learner_trains_with_losses_of_its_own(self) -> None:
         for name in LEARNERS:
