@@ -31,7 +31,14 @@ else()
   message(STATUS "ocd: no cuDNN, so the recurrent benchmarks have no peer")
 endif()
 
-add_executable(step_bench step_bench.cpp)
+add_executable(step_bench
+  beam_trial.cpp
+  decoder_trial.cpp
+  lone_decoder.cpp
+  model_trial.cpp
+  step_bench.cpp
+  step_trial.cpp
+  workload.cpp)
 ocd_configure_target(step_bench)
 ocd_build_quickly(step_bench)
 target_link_libraries(step_bench PRIVATE ocd::ocd benchmark::benchmark)
