@@ -1,76 +1,15 @@
-#!/usr/bin/env python3
-"""Turns the JSON of a benchmark program into Markdown tables.
+"""The Markdown tables of a run's results."""
 
-build/bin/kernel_bench --benchmark_out=kernels.json
-bench/report.py kernels.json
-"""
-
-import argparse
-import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+
+from results import CHECK, CPU_PREFIX, Group, Groups, Result, Run, best, ours_of
+from targets import TARGETS
 
 MISSING = "-"
 PASSES = ("forward", "train")
-
-
-@dataclass(frozen=True)
-class Result:
-    """One case, named FAMILY/WORK.../WHO:VARIANT."""
-
-    family: str
-    work: tuple[str, ...]
-    who: str
-    variant: str
-    fields: dict[str, Any]
-
-    @classmethod
-    def parse(cls, fields: dict[str, Any]) -> "Result":
-        family, *work, implementation = fields["name"].split("/iterations:")[0].split("/")
-        who, variant = implementation.split(":")
-        return cls(family, tuple(work), who, variant, fields)
-
-    @property
-    def name(self) -> str:
-        return "/".join([self.family, *self.work, f"{self.who}:{self.variant}"])
-
-    @property
-    def trouble(self) -> str:
-        return str(self.fields.get("error_message", ""))
-
-    @property
-    def microseconds(self) -> float:
-        return float(self.fields["real_time"])
-
-    def per_second(self, counter: str) -> float:
-        return float(self.fields[counter]) / self.microseconds * 1e6
-
-
-Group = list[Result]
-Groups = dict[tuple[str, ...], Group]
-
-
-def read(path: Path) -> tuple[dict[str, Any], list[Result]]:
-    """The context and the cases, also from a program that was stopped before it closed the file."""
-    text = path.read_text()
-    try:
-        document = json.loads(text)
-    except json.JSONDecodeError:
-        ends = [match.end() for match in re.finditer(r"\n    }|\"benchmarks\": \[", text)]
-        if not ends:
-            raise
-        document = json.loads(text[: ends[-1]] + "]}")
-    runs = [run for run in document["benchmarks"] if run["run_type"] == "iteration"]
-    return document["context"], [Result.parse(run) for run in runs]
-
-
-def best(group: Group, who: str, variant: str | None = None) -> Result | None:
-    matches = [one for one in group if one.who == who and variant in (None, one.variant)]
-    return min(matches, key=lambda one: one.microseconds, default=None)
+CELLS = ("lstm", "gru")
+PEERS = ("torch", "pydrobert")
 
 
 def time_of(result: Result | None) -> str:
@@ -84,7 +23,11 @@ def speedup(ours: Result | None, peer: Result | None, style: str) -> str:
 
 
 def table(title: str, note: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
+    """Empty if there are no rows."""
+    body = [[cell.replace("|", "\\|") for cell in row] for row in rows]
+    if not body:
+        return ""
+    lines = [header, ["---"] * len(header), *body]
     return f"## {title}\n\n{note}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -96,39 +39,99 @@ def pair_passes(groups: Groups) -> dict[str, list[Group]]:
     }
 
 
-def recurrent_cells(group: Group) -> list[str]:
-    ours, peer = best(group, "ocd", "automatic"), best(group, "cudnn")
-    variant = MISSING
-    if peer:
-        variant = peer.variant + ("" if peer.fields["calls_per_graph"] else ",eager")
-    general = best(group, "ocd", "general")
-    return [time_of(ours), time_of(general), time_of(peer), variant, speedup(ours, peer, "{:.2f}x")]
+def fastest(group: Group, who: str) -> list[str]:
+    """The variant and its time."""
+    result = best(group, who)
+    if result is None:
+        return [MISSING, MISSING]
+    return [
+        result.variant + ("" if result.fields["calls_per_graph"] else ",eager"),
+        time_of(result),
+    ]
 
 
-def recurrent_table(groups: Groups) -> str:
-    columns = ["general", "cuDNN", "its best", "ratio"]
+def variants_of(groups: Groups, who: str) -> list[str]:
+    return sorted({one.variant for group in groups.values() for one in group if one.who == who})
+
+
+def target_table(run: Run) -> str:
     return table(
-        "Bidirectional recurrent layer",
-        "`forward` (inference) and `train` (forward and backward) are our automatic strategy. "
-        "The ratio is cuDNN's best time over ours. L2 is not flushed.",
-        ["layer", "forward", *columns, "train", *columns],
+        "Targets",
+        "Each ratio is to a peer timed in this run, at its best. Over several shapes, the worst "
+        "one decides.",
+        ["work", "peer", "target", "measured", "met"],
+        ([one.work, one.peer, one.goal, *one.cells(run)] for one in TARGETS),
+    )
+
+
+def peer_table(run: Run) -> str:
+    def cells(group: Group, peer: Result) -> list[str]:
+        error = f"{peer.fields['error']:.0e}"
+        if peer.variant == CHECK:
+            return [peer.implementation, MISSING, MISSING, MISSING, error]
+        ours = ours_of(group)
+        ratio = speedup(ours, peer, "{:.2f}x")
+        return [peer.implementation, time_of(peer), time_of(ours), ratio, error]
+
+    return table(
+        "Beside PyTorch",
+        "The ratio is the peer's time over ours. Its relative error shows that it does our work.",
+        ["work", "peer", "its time", "ours", "ratio", "its error"],
         (
-            [shape, *recurrent_cells(forward), *recurrent_cells(train)]
-            for shape, (forward, train) in pair_passes(groups).items()
+            [work, *cells(group, peer)]
+            for work, group in run.works.items()
+            for peer in group
+            if peer.who in PEERS and not peer.trouble
         ),
     )
 
 
+def model_table(run: Run) -> str:
+    timed = {
+        work: [one for one in group if one.who == "ocd" and not one.trouble]
+        for work, group in run.works.items()
+        if group[0].family.removeprefix(CPU_PREFIX) in ("step", "decoder", "beam")
+    }
+    strategies = sorted({one.variant for group in timed.values() for one in group})
+    return table(
+        "Steps, the decoder and beam search",
+        "Our strategies.",
+        ["work", *strategies],
+        (
+            [work, *(time_of(best(group, "ocd", one)) for one in strategies)]
+            for work, group in timed.items()
+            if group
+        ),
+    )
+
+
+def recurrent_table(groups: Groups) -> str:
+    strategies = variants_of(groups, "ocd")
+
+    def cells(group: Group) -> list[str]:
+        ours = [time_of(best(group, "ocd", strategy)) for strategy in strategies]
+        ratio = speedup(best(group, "ocd", "automatic"), best(group, "cudnn"), "{:.2f}x")
+        return [*ours, *fastest(group, "cudnn"), ratio]
+
+    return table(
+        "Bidirectional recurrent layer",
+        "`forward` is inference, and `train` is forward and backward. The ratio is cuDNN's best "
+        "time over that of our automatic strategy. L2 is not flushed.",
+        ["layer", *strategies, "cuDNN's best", "its time", "ratio"],
+        ([" ".join(shape), *cells(group)] for shape, group in groups.items()),
+    )
+
+
 def sweep_table(groups: Groups) -> str:
-    sizes = sorted({one.variant for group in groups.values() for one in group}, key=int)
+    sizes = sorted(variants_of(groups, "blocks"), key=int)
 
     def cell(group: Group, size: str) -> str:
         result = best(group, "blocks", size)
-        fastest = result is not None and result is best(group, "blocks")
-        return f"**{time_of(result)}**" if fastest else time_of(result)
+        is_fastest = result is not None and result is best(group, "blocks")
+        return f"**{time_of(result)}**" if is_fastest else time_of(result)
 
     return table(
-        "Blocks in a cluster",
+        "Blocks that share a layer's weights",
         "Forward / train, with the best of each in bold.",
         ["layer", *sizes],
         (
@@ -136,6 +139,26 @@ def sweep_table(groups: Groups) -> str:
             for shape, passes in pair_passes(groups).items()
         ),
     )
+
+
+def choice_table(run: Run) -> str:
+    """A swept shape may begin with its strategy. Otherwise that is `cluster`."""
+    choices: dict[tuple[str, ...], list[tuple[str, Result]]] = defaultdict(list)
+    for shape, group in run.groups("sweep").items():
+        strategy, layer = ("cluster", shape) if shape[0] in CELLS else (shape[0], shape[1:])
+        choices[layer] += [(f"{strategy}, {one.variant} blocks", one) for one in group]
+    unswept = run.groups("recurrent")
+    for layer, group in unswept.items():
+        choices[layer] += [(one.variant, one) for one in group if one.who == "ocd"]
+
+    def cells(layer: tuple[str, ...]) -> list[str]:
+        name, winner = min(choices[layer], key=lambda choice: choice[1].microseconds)
+        automatic = best(unswept.get(layer, []), "ocd", "automatic")
+        return [name, time_of(winner), time_of(automatic), speedup(winner, automatic, "{:.2f}x")]
+
+    rows = [[" ".join(layer), *cells(layer)] for layer in choices if choices[layer]]
+    title, note = "The best strategy and tile", "The gain is over the automatic choice."
+    return table(title, note, ["layer", "best", "its time", "automatic", "gain"], rows)
 
 
 def oracle_table(groups: Groups) -> str:
@@ -153,13 +176,14 @@ def oracle_table(groups: Groups) -> str:
             ]
             for work, group in groups.items()
             for one in group
+            if one.who == "ocd"
         ),
     )
 
 
 def loss_cells(group: Group) -> list[str]:
     copy = best(group, "copy")
-    cells = ["warm" if group[0].fields["l2_warm"] else "cold", time_of(copy)]
+    cells = ["warm" if group[0].fields.get("l2_warm") else "cold", time_of(copy)]
     cells.append(f"{copy.per_second('bytes') / 1e12:.2f}" if copy else MISSING)
     for strategy in ("resident", "general"):
         ours = best(group, "ocd", strategy)
@@ -188,41 +212,26 @@ def trouble_table(results: list[Result]) -> str:
     )
 
 
-TABLES = {
-    "recurrent": recurrent_table,
-    "sweep": sweep_table,
-    "oracle": oracle_table,
-    "loss": loss_table,
-}
+def heading(run: Run) -> str:
+    devices = " and ".join(run.devices) or "no device"
+    text = f"# Benchmarks on {devices}\n\nMedian times in microseconds."
+    for version in {one.fields.get("cudnn_version") for one in run.results} - {None}:
+        text += f" cuDNN version {version:.0f}."
+    return text
 
 
-def report(context: dict[str, Any], results: list[Result]) -> str:
-    families: dict[str, Groups] = defaultdict(lambda: defaultdict(list))
-    for result in results:
-        if not result.trouble:
-            families[result.family][result.work].append(result)
-
-    heading = f"# Benchmarks on {context['device']}\n\nMedian times in microseconds."
-    for version in {one.fields.get("cudnn_version") for one in results} - {None}:
-        heading += f" cuDNN version {version:.0f}."
-    sections = [make(families[family]) for family, make in TABLES.items() if family in families]
-    if troubled := [result for result in results if result.trouble]:
-        sections.append(trouble_table(troubled))
-    return "\n\n".join([heading, *sections])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("results", type=Path, nargs="+", help="what --benchmark_out wrote")
-    for path in parser.parse_args().results:
-        try:
-            context, results = read(path)
-        except (OSError, ValueError, KeyError) as error:
-            parser.error(f"cannot read {path}: {error}")
-        print(report(context, results))
-
-
-if __name__ == "__main__":
-    main()
+def report(run: Run, plots: Sequence[str]) -> str:
+    sections = [
+        heading(run),
+        target_table(run),
+        *(f"![{name}]({name})" for name in plots),
+        peer_table(run),
+        model_table(run),
+        recurrent_table(run.groups("recurrent")),
+        choice_table(run),
+        sweep_table(run.groups("sweep")),
+        oracle_table(run.groups("oracle")),
+        loss_table(run.groups("loss")),
+        trouble_table([result for result in run.results if result.trouble]),
+    ]
+    return "\n\n".join(filter(None, sections)) + "\n"

@@ -16,7 +16,7 @@ namespace {
 /// Runs cases one after another, keeping the trouble of one from the next.
 class Supervisor {
  public:
-  /// Returns why the case gave no result, if it did not. `report.py` reads the first word.
+  /// Returns why the case gave no result, if it did not.
   std::optional<std::string> attempt(const Case& one,
                                      const std::function<void(const Trial&)>& use) {
     if (device_lost_) {

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch_encoder import lstm_cell
+from torch_oracle import END_TOKEN, advance_oracle, first_distances, one_hot
 
-END_TOKEN = 0
 SCORE_GAIN = 2
 LOCATION_GAIN = 8
 TAP_ALIGNMENT = 8
@@ -25,7 +26,7 @@ class Constants(NamedTuple):
     query: Tensor  # [A, H]
     values: Tensor  # [B, T, E]
     output: Tensor  # [V, E + H]
-    references: Tensor  # [B, N]
+    references: Tensor | None  # [B, N], if the oracle runs.
     taps: int
 
 
@@ -48,49 +49,64 @@ class Position(NamedTuple):
     state: Tensor  # [B, E + H]: the context, then the cell's output.
     carry: Tensor  # [B, H]
     weights: Tensor  # [B, T]
-    distances: Tensor  # [B, N + 1]: from the prefix to each prefix of the reference.
+    distances: Tensor | None  # [B, N + 1]: from the prefix to each prefix of the reference.
 
 
 class RollIn(NamedTuple):
     scores: Tensor  # [S, B, V]
     actions: Tensor  # [S, B]
-    distances: Tensor  # [S, B, N + 1], before each action.
+    distances: list[Tensor]  # The oracle's row before each action, if it ran.
 
 
 Step = Callable[[Constants, StepInputs, Position], Position]
 
 
-def advance_oracle(distances: Tensor, references: Tensor, token: Tensor) -> Tensor:
-    """The next row of the edit distances. A running minimum stands for the chain of deletions."""
-    columns = torch.arange(distances.shape[1], device=distances.device)
-    substituted = distances[:, :-1] + (references != token[:, None])
-    best = torch.minimum(distances + 1, functional.pad(substituted, (1, 0), value=torch.inf))
-    return (best - columns).cummin(dim=1).values + columns
+def location_filter(parameters: dict[str, Tensor]) -> tuple[Tensor | None, int]:
+    """In the form that `StepInputs` has it, and its number of taps."""
+    taps = parameters.get("attention.filter")
+    if taps is None:
+        return None, 0
+    padding = (0, 0, 0, -len(taps) % TAP_ALIGNMENT)
+    return functional.pad(LOCATION_GAIN * taps.flip(0), padding), len(taps)
 
 
-def attend(inputs: StepInputs, query: Tensor, previous: Tensor, taps: int) -> Tensor:
-    energies = inputs.keys + query[:, None]
-    if inputs.filter is not None:
-        width, before = inputs.filter.shape[0], (taps - 1) // 2
-        windows = functional.pad(previous, (before, width - 1 - before)).unfold(1, width, 1)
-        energies = energies + windows.to(query.dtype) @ inputs.filter
-    return (energies.tanh() * inputs.scorer).sum(dim=2, dtype=torch.float32).softmax(dim=1)
+def token_table(parameters: dict[str, Tensor]) -> Tensor:
+    return functional.linear(
+        parameters["decoder.embedding"], parameters["decoder.weight_ih"], parameters["decoder.bias"]
+    )
+
+
+def first_weights(*shape: int, device: torch.device) -> Tensor:
+    weights = torch.zeros(shape, device=device)
+    weights[..., 0].fill_(1)
+    return weights
+
+
+def attend(
+    energies: Tensor, scorer: Tensor, location: Tensor | None, previous: Tensor, taps: int
+) -> Tensor:
+    """From each key plus the query, [..., T, A], to the weights, [..., T]."""
+    if location is not None:
+        width, before = location.shape[0], (taps - 1) // 2
+        windows = functional.pad(previous, (before, width - 1 - before)).unfold(-1, width, 1)
+        energies = energies + windows.to(energies.dtype) @ location
+    return (energies.tanh() * scorer).sum(dim=-1, dtype=torch.float32).softmax(dim=-1)
 
 
 def take_step(constants: Constants, inputs: StepInputs, last: Position) -> Position:
-    dtype = last.state.dtype
     gates = last.state @ constants.recurrent.T + constants.table[last.token] + inputs.gate_probe
-    admit, keep, candidate, emit = gates.float().chunk(4, dim=1)
-    carry = keep.sigmoid() * last.carry + admit.sigmoid() * candidate.tanh()
-    hidden = (emit.sigmoid() * carry.tanh()).to(dtype)
+    hidden, carry = lstm_cell(gates, last.carry)
 
     query = hidden @ constants.query.T + inputs.query_probe
-    weights = attend(inputs, query, last.weights, constants.taps)
-    context = (weights.to(dtype)[:, None] @ constants.values)[:, 0] + inputs.context_probe
+    energies = inputs.keys + query[:, None]
+    weights = attend(energies, inputs.scorer, inputs.filter, last.weights, constants.taps)
+    context = (weights.to(hidden.dtype)[:, None] @ constants.values)[:, 0] + inputs.context_probe
     state = torch.cat([context, hidden], dim=1)
 
     token = (state.detach() @ constants.output.T + inputs.noise).argmax(dim=1)
-    distances = advance_oracle(last.distances, constants.references, token)
+    distances = None
+    if last.distances is not None:
+        distances = advance_oracle(last.distances, constants.references, token)
     if inputs.filter is None:
         weights = weights.detach()
     return Position(token, state, carry, weights, distances)
@@ -128,22 +144,15 @@ class Probes(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
         )
 
 
-def one_hot(tokens: Tensor, vocabulary: int) -> Tensor:
-    return tokens[..., None] == torch.arange(vocabulary, device=tokens.device)
-
-
 def first_position(constants: Constants) -> Position:
     batch, frames, _ = constants.values.shape
     device = constants.values.device
-    weights = torch.zeros(batch, frames, device=device)
-    weights[:, 0].fill_(1)
-    columns = torch.arange(constants.references.shape[1] + 1, device=device)
     return Position(
         torch.full((batch,), END_TOKEN, device=device),
         constants.values.new_zeros(batch, constants.recurrent.shape[1], requires_grad=True),
         torch.zeros(batch, constants.query.shape[1], device=device, requires_grad=True),
-        weights.requires_grad_(constants.taps > 0),
-        columns.float().repeat(batch, 1),
+        first_weights(batch, frames, device=device).requires_grad_(constants.taps > 0),
+        None if constants.references is None else first_distances(constants.references),
     )
 
 
@@ -155,15 +164,12 @@ def step_inputs(
     def for_each_step(tensor: Tensor) -> Any:
         return tensor.expand(steps, *tensor.shape).unbind()
 
-    filters = [None] * steps
-    if (taps := parameters.get("attention.filter")) is not None:
-        padding = (0, 0, 0, -taps.shape[0] % TAP_ALIGNMENT)
-        filters = for_each_step(functional.pad(LOCATION_GAIN * taps.flip(0), padding))
+    location, _ = location_filter(parameters)
     slices = zip(
         noise.unbind(),
         for_each_step(values @ parameters["attention.key"].T),
         for_each_step(SCORE_GAIN * parameters["attention.scorer"]),
-        filters,
+        [None] * steps if location is None else for_each_step(location),
         *(probe.unbind() for probe in probes),
         strict=True,
     )
@@ -171,12 +177,14 @@ def step_inputs(
 
 
 def roll_in(
-    step: Step, parameters: dict[str, Tensor], values: Tensor, references: Tensor, noise: Tensor
+    step: Step,
+    parameters: dict[str, Tensor],
+    values: Tensor,
+    references: Tensor | None,
+    noise: Tensor,
 ) -> RollIn:
     """Takes a step for each row of `noise`, which is [S, B, V]."""
-    table = functional.linear(
-        parameters["decoder.embedding"], parameters["decoder.weight_ih"], parameters["decoder.bias"]
-    )
+    table = token_table(parameters)
     matrices = (table, parameters["decoder.weight_hh"], parameters["attention.query"], values)
     output = parameters["decoder.output"]
     constants = Constants._make(
@@ -197,5 +205,5 @@ def roll_in(
     states = torch.stack([one.state for one in positions])
     weights = torch.stack([one.weights.detach() for one in positions])
     history.update(tokens=tokens, states=states.detach(), weights=weights)
-    distances = torch.stack([one.distances for one in positions[:-1]])
+    distances = [one.distances for one in positions[:-1] if one.distances is not None]
     return RollIn(states[1:] @ output.T, tokens[1:], distances)

@@ -1,17 +1,16 @@
 """The layers before the decoder in PyTorch: deltas, convolutions, and both kinds of LSTM."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch_setting import Compiler
 
 LSTM_PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 SLOPE = (-0.2, -0.1, 0.0, 0.1, 0.2)
 
 Tensors = dict[str, Tensor]
-Compiler = Callable[[Any], Any]
 
 
 def trainable(tensor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -75,14 +74,19 @@ def band_patches(maps: Tensor) -> Tensor:
     return torch.cat([padded[..., :-2, :], maps, padded[..., 2:, :]], dim=-1)
 
 
+def lstm_cell(gates: Tensor, carry: Tensor) -> tuple[Tensor, Tensor]:
+    """The output in the gates' format, and the next carry in fp32."""
+    admit, keep, candidate, emit = gates.float().chunk(4, dim=-1)
+    carry = keep.sigmoid() * carry + admit.sigmoid() * candidate.tanh()
+    return (emit.sigmoid() * carry.tanh()).to(gates.dtype), carry
+
+
 def conv_lstm_step(
     gates: Tensor, weights: Tensor, hidden: Tensor, carry: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Both directions at once. The states are [2, B, F, H]."""
     gates = gates + (band_patches(hidden).flatten(1, 2) @ weights).view_as(gates)
-    admit, keep, candidate, emit = gates.float().chunk(4, dim=3)
-    carry = keep.sigmoid() * carry + admit.sigmoid() * candidate.tanh()
-    return (emit.sigmoid() * carry.tanh()).to(hidden.dtype), carry
+    return lstm_cell(gates, carry)
 
 
 class ConvLstm:

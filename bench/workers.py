@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Mapping
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
-MEASURE_SECONDS = 60
+MEASURE_SECONDS = 180
 EXIT_SECONDS = 3
+PREPARING_SHARE = 0.8
 
 Key = TypeVar("Key")
 Measurement = dict[str, float]
@@ -51,12 +52,12 @@ class Worker:
         self._process.kill()
         return "it ran out of time"
 
-    def measure(self) -> Reply:
+    def measure(self, deadline: float) -> Reply:
         try:
             self._pipe.send(None)
         except OSError:
             return "its process died"
-        return self.reply(time.monotonic() + MEASURE_SECONDS)
+        return self.reply(min(time.monotonic() + MEASURE_SECONDS, deadline))
 
     def dismiss(self) -> None:
         self._pipe.close()
@@ -66,13 +67,14 @@ class Worker:
         self._process.kill()
 
 
-def run_jobs(jobs: Mapping[Key, Job], prepare_seconds: float) -> Iterator[tuple[Key, Reply]]:
-    deadline = time.monotonic() + prepare_seconds
+def run_jobs(jobs: Mapping[Key, Job], seconds: float) -> Iterator[tuple[Key, Reply]]:
+    start = time.monotonic()
+    ready_by, done_by = start + PREPARING_SHARE * seconds, start + seconds
     workers = {key: Worker(job) for key, job in jobs.items()}
     try:
-        prepared = {key: worker.reply(deadline) for key, worker in workers.items()}
+        prepared = {key: worker.reply(ready_by) for key, worker in workers.items()}
         for key, reply in prepared.items():
-            yield key, reply if isinstance(reply, str) else workers[key].measure()
+            yield key, reply if isinstance(reply, str) else workers[key].measure(done_by)
     finally:
         for worker in workers.values():
             worker.dismiss()

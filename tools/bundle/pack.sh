@@ -13,10 +13,11 @@ root=$(realpath "$here/../..")
 
 usage() {
   cat <<END
-usage: $0 [--corpus PREPARED_DIR] [--build BUILD_DIR] OUT.tar.xz
+usage: $0 [--corpus PREPARED_DIR] [--build BUILD_DIR] [--python DIR] OUT.tar.xz
 
   --corpus  what "ocd prepare" wrote; without it the bundle cannot train
   --build   pack this build as it is, instead of building in build-bundle/
+  --python  packages that the host lacks: pip install --no-deps --target DIR pydrobert-pytorch
 
 On the host: tar xf OUT.tar.xz && ocd-bundle/run.sh
 END
@@ -28,10 +29,10 @@ fail() {
 }
 
 parse_arguments() {
-  corpus='' build='' archive=''
+  corpus='' build='' python='' archive=''
   while (($#)); do
     case $1 in
-      --corpus | --build)
+      --corpus | --build | --python)
         [[ -d ${2:-} ]] || fail "$1 needs a folder, found '${2:-}'" 2
         printf -v "${1#--}" %s "$2"
         shift
@@ -76,6 +77,7 @@ copy_libraries() {
 copy_scripts() {
   cp "$here/run.sh" "$bundle"
   (cd "$root" && cp --parents -t "$bundle" tools/recipes/*.json bench/*.py tests/parity/*.py)
+  [[ -z $python ]] || cp -r "$python" "$bundle/python"
 }
 
 write_archive() {

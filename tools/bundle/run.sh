@@ -2,12 +2,12 @@
 # Runs an unpacked bundle on a GPU host. It goes on after a failure, and exits 1 if there was one.
 # shellcheck disable=SC2317  # The stages are called by name.
 set -uo pipefail
-shopt -s extglob nullglob
+shopt -s nullglob
 
 # The sanitizer is last because it can use all the time that the others leave.
-readonly all_stages=(tests step peer bench parity train sanitizer)
+readonly all_stages=(tests bench parity train sanitizer)
 # A stage may take this share of the time left, against the shares of the stages after it.
-declare -rA shares=([tests]=5 [step]=1 [peer]=5 [bench]=6 [parity]=2 [train]=3 [sanitizer]=3)
+declare -rA shares=([tests]=5 [bench]=16 [parity]=2 [train]=3 [sanitizer]=3)
 readonly total_seconds=${BUNDLE_SECONDS:-530}
 readonly train_steps=${BUNDLE_TRAIN_STEPS:-300}
 readonly skipped=77 timed_out=124
@@ -119,36 +119,14 @@ stage_sanitizer() {
   note_verdicts "$out"/sanitizer/*.log
 }
 
-stage_step() {
-  [[ -x $bundle/bin/step_bench ]] || skip "step_bench was not packed" || return
-  step step_bench step_bench --benchmark_filter=all --benchmark_out="$out/step_bench.json" \
-    --export "$exports"
-  ! simulated || note "checked a tiny shape and timed nothing"
-}
-
-stage_peer() {
-  local timing_seconds=20
-  ! simulated || skip "a simulator cannot run it" || return
-  [[ $torch_site ]] || skip "PyTorch is missing" || return
-  [[ $(ls "$exports") ]] || stage_step || return
-  limited python3 "$bundle/bench/torch_step.py" "$exports" --ours "$out/step_bench.json" \
-    --out "$out/torch_step.json" --prepare-seconds=$((deadline - SECONDS - timing_seconds)) \
-    >"$out/torch_step.md" 2>"$out/torch_step.log"
-  record torch_step $?
-}
-
 stage_bench() {
-  local programs=("$bundle"/bin/!(step)_bench) program
+  local programs=("$bundle"/bin/*_bench) report_seconds=10
   ((${#programs[@]})) || skip "none was packed" || return
-  for program in "${programs[@]##*/}"; do
-    step "$program" "$program" --benchmark_out="$out/$program.json"
-    if simulated; then
-      note "$program checked tiny shapes and timed nothing"
-    elif [[ -s $out/$program.json ]] && command -v python3 >/dev/null; then
-      python3 "$bundle/bench/report.py" "$out/$program.json" >"$out/$program.md"
-      record "the report of $program" $?
-    fi
-  done
+  command -v python3 >/dev/null || skip "python3 is missing" || return
+  step bench python3 "$bundle/bench/run.py" "$out/bench" --bin "$bundle/bin" \
+    --seconds=$((deadline - SECONDS - report_seconds)) --filter="${BENCHMARK_FILTER:-}"
+  ! simulated || note "checked tiny shapes and timed nothing"
+  note "see bench/report.md"
 }
 
 stage_parity() {
@@ -214,6 +192,7 @@ set_search_paths() {
     [[ -d $folder ]] && LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder
   done
   export LD_LIBRARY_PATH PATH=$bundle/bin:$PATH:/usr/local/cuda/bin
+  export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$bundle/python
 }
 
 parse_arguments() {
@@ -233,7 +212,7 @@ parse_arguments() {
 
 parse_arguments "$@"
 mkdir -p "$out" && out=$(realpath "$out") && : >"$out/summary.md" || exit 2
-work=$(mktemp -d) && exports=$work/exports && mkdir "$exports" || exit 2
+work=$(mktemp -d) || exit 2
 trap 'rm -rf "$work"' EXIT
 export OCD_CACHE_DIR=$work/cache
 torch_site=$(find_torch_site)
