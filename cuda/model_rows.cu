@@ -57,7 +57,7 @@ template void Backend::for_each_row(Index, const ops::TallyBatch&) const;
 template void Backend::for_each_row(Index, const ops::StartBeams&) const;
 template void Backend::for_each_row(Index, const ops::ExtendBeams&) const;
 template void Backend::for_each_row(Index, const ops::PruneBeams&) const;
-template void Backend::for_each_row(Index, const ops::GatherRows&) const;
+template void Backend::for_each_row(Index, const ops::GatherStates&) const;
 template void Backend::for_each_row(Index, const ops::SquareGradient&) const;
 template void Backend::for_each_row(Index, const ops::PrepareAdam&) const;
 template void Backend::for_each_row(Index, const ops::ApplyAdam&) const;

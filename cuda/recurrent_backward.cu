@@ -262,7 +262,7 @@ __device__ __forceinline__ void run_backward(const ops::BackwardLoop& loop, cons
   for (int step = 0; step < place.steps; ++step) {
     const int time = loop.layer.time(place.direction, place.steps - 1 - step, place.steps);
     const bool active[2] = {time < place.lengths[0], time < place.lengths[1]};
-    const Pair active_bits = (active[0] ? 0xffffU : 0) | (active[1] ? 0xffff0000U : 0);
+    const Pair active_bits = mask_of(active);
     typename Policy::Slopes slopes[2];
     Pair d_output = 0;
     stream.read(slopes, d_output, step);

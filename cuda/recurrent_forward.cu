@@ -250,7 +250,7 @@ __device__ __forceinline__ void run_forward(const ops::ForwardLoop& loop, const 
   for (int step = 0; step < place.steps; ++step) {
     const int time = loop.layer.time(place.direction, step, place.steps);
     const bool active[2] = {time < place.lengths[0], time < place.lengths[1]};
-    const Pair active_bits = (active[0] ? 0xffffU : 0) | (active[1] ? 0xffff0000U : 0);
+    const Pair active_bits = mask_of(active);
     Pair projected[4];
     stream.read(projected, step);
     float inputs[2][Policy::kGates];

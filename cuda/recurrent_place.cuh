@@ -163,4 +163,9 @@ struct Place {
   }
 };
 
+/// Keeps the halves of a Pair whose sequences are active.
+__device__ inline Pair mask_of(const bool (&active)[2]) {
+  return (active[0] ? 0xffffU : 0) | (active[1] ? 0xffff0000U : 0);
+}
+
 }  // namespace ocd::cuda

@@ -1,6 +1,5 @@
 #include "host/models/decoder.hpp"
 
-#include "ops/model/beam.hpp"
 #include "ops/model/decoder_cell.hpp"
 
 namespace ocd {
@@ -138,14 +137,17 @@ View<const Real, 2> Decoder::Pass::step(const ops::Trajectory& trajectory,
 }
 
 void Decoder::Pass::gather(View<const std::int32_t, 1> sources, const ops::DecoderStep& at) {
-  for (const View<Real, 3>& history :
-       {loop_.states, View<Real, 3>(loop_.carries), View<Real, 3>(loop_.weights)}) {
-    // The entry that this step will overwrite is free to shuffle through.
-    const View<Real, 2> state = of_step(history, at.number);
-    const View<Real, 2> spare = of_step(history, at.number + 1);
-    context_.device.for_each_row(at.rows.count, ops::GatherRows{at, sources, state, spare});
-    context_.device.for_each_row(at.rows.count, ops::GatherRows{at, {}, spare, state});
+  // The entries that this step will overwrite are free to shuffle through.
+  ops::GatherStates move{at, sources};
+  for (int part = 0; const View<Real, 3>& history :
+                     {loop_.states, View<Real, 3>(loop_.carries), View<Real, 3>(loop_.weights)}) {
+    move.from[part] = of_step(history, at.number);
+    move.to[part++] = of_step(history, at.number + 1);
   }
+  context_.device.for_each_row(at.rows.count, move);
+  move.sources = {};
+  std::swap(move.from, move.to);
+  context_.device.for_each_row(at.rows.count, move);
 }
 
 bool Decoder::Pass::take_all_steps(const ops::Chooser& chooser, const ops::FusedExpert& expert) {

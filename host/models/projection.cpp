@@ -28,7 +28,6 @@ Projection::Pass::Pass(ops::Arena& arena, const Projection& projection, const Pa
            arena.take<float>({ops::ceil_div(batch, group_size), 2, outputs})};
   batch_statistics_ = arena.take<float>({2, outputs});
   slopes_ = arena.take<float>(norm_.moments.shape);
-  partials_ = ops::take_column_partials(arena, 2 * outputs);
 }
 
 void Projection::Pass::forward() {
@@ -49,14 +48,12 @@ void Projection::Pass::forward() {
 void Projection::Pass::backward(View<const Real, 3> d_output, float* gradient, bool through) {
   Device& device = context_.device;
   device.for_each_row(norm_.tiles.shape[0], ops::TileSlopes{norm_, d_output});
-  device.for_each_row(slopes_.shape[0], ops::GroupSlopes{norm_, slopes_});
+  device.for_each_row(
+      slopes_.shape[0] + 1,
+      ops::GroupSlopes{norm_, slopes_, batch_statistics_.data, projection_.norm_.in(gradient).data,
+                       projection_.running_.in(gradient).data});
   device.for_each_row(product_.shape[0] * product_.shape[1],
                       ops::BatchNormBackward{norm_, slopes_, d_output, product_});
-  const Index both = batch_statistics_.size();
-  ops::sum_columns(device, ops::as_rows(norm_.tiles, both), projection_.norm_.in(gradient).data,
-                   partials_);
-  ops::copy_rows(device, {{batch_statistics_.data, {1, 1, both}},
-                          {projection_.running_.in(gradient).data, {1, 1, both}}});
 
   const View<Real, 2> d_product = ops::as_rows(product_, norm_.channels);
   device.gemm({projection_.matrix_.in(gradient), d_product.transposed(), input_});

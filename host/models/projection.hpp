@@ -47,7 +47,6 @@ class Projection::Pass {
   ops::BatchNorm norm_{};
   View<float, 2> batch_statistics_;
   View<float, 3> slopes_;
-  View<float, 2> partials_;
 };
 
 }  // namespace ocd

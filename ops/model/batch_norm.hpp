@@ -200,21 +200,30 @@ struct TileSlopes {
   }
 };
 
-/// The means of those terms over each group.
+/// The means of those terms over each group. One more row sums them over the whole batch, which
+/// gives the gradient, and hands the optimiser the batch's statistics with it.
 struct GroupSlopes {
   static constexpr int kTeam = 256;
 
   BatchNorm norm;
   View<float, 3> slopes;  ///< [groups, 2, C]
+  const float* whole;     ///< What GroupMoments wrote.
+  float* d_affine;
+  float* d_running;
 
   template <class Team>
   OCD_HOST_DEVICE void operator()(Team team, Index group) const {
-    const Range tiles = norm.tiles_of(group);
-    const float count = norm.count_of(team, tiles);
+    const bool is_whole = group == slopes.shape[0];
+    const Range tiles = is_whole ? Range{0, norm.tiles.shape[0]} : norm.tiles_of(group);
+    const float count = is_whole ? 1 : norm.count_of(team, tiles);
+    float* const out = is_whole ? d_affine : slopes[group].data;
     team.sum_columns(
         tiles.count, 2 * norm.channels,
         [&](int i, int j) { return norm.tiles[tiles.first + i].data[j]; },
-        [&](int j, float sum) { slopes[group].data[j] = sum / count; });
+        [&](int j, float sum) { out[j] = sum / count; });
+    if (is_whole) {
+      team.for_each(2 * norm.channels, [&](int j) { d_running[j] = whole[j]; });
+    }
   }
 };
 

@@ -166,24 +166,4 @@ struct PruneBeams {
   }
 };
 
-/// to[row] = from[sources[row]], or from[row] without sources, for the rows that are live.
-struct GatherRows {
-  static constexpr int kTeam = 128;
-
-  DecoderStep at;
-  View<const std::int32_t, 1> sources;
-  View<const Real, 2> from;
-  View<Real, 2> to;
-
-  template <class Team>
-  OCD_HOST_DEVICE void operator()(Team team, Index index) const {
-    const Index row = at.row(index);
-    if (at.is_active(row)) {
-      const auto in = from[sources ? sources[row] : row].data;
-      const auto out = to[row].data;
-      team.for_each(to.shape[1], [&](int i) { out[i] = static_cast<float>(in[i]); });
-    }
-  }
-};
-
 }  // namespace ocd::ops

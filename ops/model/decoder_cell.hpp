@@ -74,6 +74,28 @@ struct DecoderCellBackward {
   }
 };
 
+/// to[row] = from[sources[row]], or from[row] without sources, for each active row and each part of
+/// the decoder's state.
+struct GatherStates {
+  static constexpr int kTeam = 128;
+  static constexpr int kParts = 3;
+
+  DecoderStep at;
+  View<const std::int32_t, 1> sources;
+  View<Real, 2> from[kParts];
+  View<Real, 2> to[kParts];
+
+  template <class Team>
+  OCD_HOST_DEVICE void operator()(Team team, Index index) const {
+    const Index row = at.row(index);
+    for (int part = 0; part < kParts && at.is_active(row); ++part) {
+      const auto in = from[part][sources ? sources[row] : row].data;
+      const auto out = to[part][row].data;
+      team.for_each(to[part].shape[1], [&](int i) { out[i] = static_cast<float>(in[i]); });
+    }
+  }
+};
+
 /// out[i] = table[tokens[i]].
 struct GatherEmbeddings {
   static constexpr int kTeam = kWarp;

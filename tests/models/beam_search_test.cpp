@@ -11,6 +11,7 @@ namespace {
 
 std::vector<Tokens> actions_of(const auto& list) {
   std::vector<Tokens> actions;
+  actions.reserve(list.size());
   for (const auto& hypothesis : list) {
     actions.push_back(hypothesis.actions);
   }

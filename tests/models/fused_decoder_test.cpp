@@ -12,6 +12,7 @@ class FusedDecoderTest : public GradientTest {
   static Problem ragged_problem(int encoder_hidden, const DecoderOptions& decoder, Token vocabulary,
                                 Index batch, Index frames, Index tokens) {
     std::vector<ExampleSize> sizes;
+    sizes.reserve(batch);
     for (Index row = 0; row < batch; ++row) {
       sizes.push_back({row == 2 ? 0 : frames - row * 7 % frames, tokens - row % (tokens + 1)});
     }

@@ -203,6 +203,7 @@ class AggregateTest : public BackEndTest {
 
   TrajectoryStore store_for(const Exercise& exercise) {
     std::vector<Index> caps;
+    caps.reserve(exercise.examples.size());
     for (const Example& example : exercise.examples) {
       caps.push_back(exercise.learner.cap(std::ssize(example.reference)));
     }

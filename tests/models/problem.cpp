@@ -81,6 +81,7 @@ Problem tiny_problem(const RecogniserOptions& options, const std::vector<Example
 
 reference::Encoded expected_encoding(const Problem& problem, bool trains) {
   std::vector<reference::Recording> recordings;
+  recordings.reserve(problem.examples.size());
   for (const Example& example : problem.examples) {
     recordings.push_back({example.frames, example.statistics});
   }

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from recordings import write_digit
 from workspace import LEARNERS, TINY_MODEL
@@ -43,14 +43,25 @@ EVERY_LAYER = (
 )
 
 
+# The wsj recipe's layers, narrow enough to simulate in seconds.
+NARROW_WSJ = (
+    "features.mel_bins=16 encoder.channels=8 encoder.conv_lstm=16 encoder.hidden=16"
+    " encoder.projection=16 decoder.embedding=16 decoder.hidden=32 decoder.attention_width=16"
+)
+MOST_LAUNCHES = 150
+
+
 class Case(NamedTuple):
     name: str
     settings: str
     fused: bool | None = None  # Whether all of the fused kernels must run, or none may.
+    recipe: str = "digits"
 
 
 CASES = [
     Case("auto", "strategy=auto", fused=True),
+    Case("wsj", NARROW_WSJ, fused=True, recipe="wsj"),
+    Case("wsj-dagger", f"{NARROW_WSJ} learner.name=dagger", fused=True, recipe="wsj"),
     Case("general", "strategy=general", fused=False),
     Case("every-layer", f"{TINY_MODEL} {EVERY_LAYER}"),
     *(Case(name, f"{TINY_MODEL} learner.name={name}") for name in LEARNERS),
@@ -59,7 +70,7 @@ CASES = [
 
 class Profile(NamedTuple):
     totals: dict[str, int]
-    kernels: list[str]
+    kernels: list[dict[str, Any]]
 
 
 class Check(NamedTuple):
@@ -79,7 +90,7 @@ class Trainer:
         report = run.with_suffix(".json")
         # Run eagerly, a staging slot is always free, so any wait that is counted is another.
         command: list[str | Path] = [self.simulator, "--eager", "--profile-json", report]
-        command += [self.binary, "train", "digits", "--device", "cuda", "--out", run]
+        command += [self.binary, "train", case.recipe, "--device", "cuda", "--out", run]
         command += ["--train", self.manifest, "--valid", self.manifest]
         for setting in (*case.settings.split(), f"train.steps={steps}", "train.batch_size=2"):
             command += ["--set", setting]
@@ -87,7 +98,7 @@ class Trainer:
         if result.returncode != 0:
             sys.exit(f"{case.name}: training exited with {result.returncode}:\n{result.stderr}")
         profile = json.loads(report.read_text())
-        return Profile(profile["totals"], [kernel["name"] for kernel in profile["kernels"]])
+        return Profile(profile["totals"], profile["kernels"])
 
 
 def write_manifest(folder: Path) -> Path:
@@ -105,11 +116,16 @@ def checks(trainer: Trainer, case: Case) -> Iterator[Check]:
     longer = trainer.profile(case, STEPS + EXTRA_STEPS)
     for total, extra in EXTRA_TOTALS.items():
         yield Check(f"extra {total}", longer.totals[total] - shorter.totals[total], extra)
+    yield Check("local bytes", sum(one["local_bytes"] for one in longer.kernels), 0)
     if case.fused is None:
         return
     for kernel in FUSED_KERNELS:
-        ran = any(kernel in name for name in longer.kernels)
+        ran = any(kernel in one["name"] for one in longer.kernels)
         yield Check(f"{kernel} ran", ran, case.fused)
+    if case.fused:
+        work = ("kernels_run", "gemm_calls")
+        launches = sum(longer.totals[one] - shorter.totals[one] for one in work) // EXTRA_STEPS
+        yield Check(f"{launches} kernels and GEMMs are few", launches <= MOST_LAUNCHES, True)
 
 
 def main() -> int:

@@ -30,6 +30,7 @@ struct Training {
 
   std::vector<std::vector<Token>> references() const {
     std::vector<std::vector<Token>> all;
+    all.reserve(texts.size());
     for (const std::string& text : texts) {
       all.push_back(model.vocabulary.encode(text));
     }
@@ -259,6 +260,7 @@ TEST_P(TranscriberTest, DecodesGreedilyInInputOrderWithACapForEachUtterance) {
   const SpeechSet speech = random_speech({5, 13, 1, 22, 9, 17, 6, 2});
   const FeatureSet& features = speech.features;
   std::vector<std::string> expected;
+  expected.reserve(features.size());
   for (std::size_t i = 0; i < features.size(); ++i) {
     // 25 tokens a second at 100 frames a second, and 3 more.
     expected.push_back(expected_text(model, features[i], features.frames(i) / 4 + 3));
