@@ -109,8 +109,12 @@ class RowPart {
   template <class F>
   __device__ void visit(Token token, const F& f) const {
     if (const int index = token - first_; index >= 0 && index < spread_.vectors * kSize) {
-      f(token,
-        __uint_as_float(std::uint32_t{reinterpret_cast<const Element*>(shared_)[index]} << kShift));
+      // Whole vectors are served 8 lanes at a time, so the short rows of one warp share no bank.
+      const uint4 bits = shared_[index / kSize];
+      const int word = index % kSize * 4 / kSize;
+      const uint2 half = word < 2 ? uint2{bits.x, bits.y} : uint2{bits.z, bits.w};
+      const std::uint32_t chosen = word % 2 == 0 ? half.x : half.y;
+      f(token, kSize == 8 ? unpack(chosen, index % 2) : __uint_as_float(chosen));
     }
   }
 
