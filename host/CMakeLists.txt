@@ -27,6 +27,7 @@ add_library(ocd STATIC
   learners/lesson.cpp
   learners/roll_in.cpp
   learners/trajectory_store.cpp
+  models/conv_lstm.cpp
   models/ctc_head.cpp
   models/decoder.cpp
   models/encoder.cpp
