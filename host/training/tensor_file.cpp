@@ -84,18 +84,25 @@ TensorFile TensorFile::read(const std::filesystem::path& path) {
 void TensorFile::write(const std::filesystem::path& path) const {
   nlohmann::json header{{kMetadataKey, metadata_}};
   header[kMetadataKey][kVersionKey] = kVersion;
-  std::string data;
+  std::size_t data_size = 0;
   for (const auto& [name, tensor] : tensors_) {
-    const std::size_t first = data.size();
-    data.append(reinterpret_cast<const char*>(tensor.values.data()),
-                tensor.values.size() * sizeof(float));
+    const std::size_t first = data_size;
+    data_size += tensor.values.size() * sizeof(float);
     header[name] = {
-        {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {first, data.size()}}};
+        {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {first, data_size}}};
   }
   std::string text = header.dump();
   text.resize(ops::round_up(std::ssize(text), kSizeBytes), ' ');  // So that the data is aligned.
   const auto size = std::bit_cast<std::array<char, kSizeBytes>>(std::uint64_t{text.size()});
-  write_file_atomically(path, std::string(size.begin(), size.end()) + text + data);
+  // A large checkpoint sets the process's peak memory, so its bytes are gathered just once.
+  std::string bytes;
+  bytes.reserve(kSizeBytes + text.size() + data_size);
+  bytes.append(size.data(), size.size()).append(text);
+  for (const auto& [name, tensor] : tensors_) {
+    bytes.append(reinterpret_cast<const char*>(tensor.values.data()),
+                 tensor.values.size() * sizeof(float));
+  }
+  write_file_atomically(path, bytes);
 }
 
 void TensorFile::put(const std::string& name, std::vector<Index> shape,
