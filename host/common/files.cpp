@@ -24,12 +24,14 @@ std::error_code last_error() {
   return {errno, std::generic_category()};
 }
 
-std::error_code write_to_disk(const std::filesystem::path& path, std::string_view bytes) {
+std::error_code write_to_disk(const std::filesystem::path& path,
+                              std::span<const std::string_view> pieces) {
   const File file(std::fopen(path.c_str(), "wb"));
-  const bool written =
-      file &&
-      (bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size()) &&
-      std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0;
+  const auto write = [&](std::string_view bytes) {
+    return bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size();
+  };
+  const bool written = file && std::ranges::all_of(pieces, write) && std::fflush(file.get()) == 0 &&
+                       fsync(fileno(file.get())) == 0;
   return written ? std::error_code() : last_error();
 }
 
@@ -50,8 +52,13 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 void write_file_atomically(const std::filesystem::path& path, std::string_view bytes) {
+  write_pieces_atomically(path, {&bytes, 1});
+}
+
+void write_pieces_atomically(const std::filesystem::path& path,
+                             std::span<const std::string_view> pieces) {
   const std::filesystem::path temporary = message(path.string(), '.', getpid(), ".tmp");
-  std::error_code error = write_to_disk(temporary, bytes);
+  std::error_code error = write_to_disk(temporary, pieces);
   if (!error) {
     std::filesystem::rename(temporary, path, error);
   }

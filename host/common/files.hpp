@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,10 @@ std::string read_file(const std::filesystem::path& path);
 /// Replaces `path` so that, even after a crash, it holds either its old bytes or all the new ones.
 /// Throws std::system_error if it cannot be written.
 void write_file_atomically(const std::filesystem::path& path, std::string_view bytes);
+
+/// The same for bytes that lie in several places, and are too many to copy.
+void write_pieces_atomically(const std::filesystem::path& path,
+                             std::span<const std::string_view> pieces);
 
 /// These follow links, and are false for what cannot be looked at.
 bool is_file(const std::filesystem::path& path);

@@ -94,15 +94,12 @@ void TensorFile::write(const std::filesystem::path& path) const {
   std::string text = header.dump();
   text.resize(ops::round_up(std::ssize(text), kSizeBytes), ' ');  // So that the data is aligned.
   const auto size = std::bit_cast<std::array<char, kSizeBytes>>(std::uint64_t{text.size()});
-  // A large checkpoint sets the process's peak memory, so its bytes are gathered just once.
-  std::string bytes;
-  bytes.reserve(kSizeBytes + text.size() + data_size);
-  bytes.append(size.data(), size.size()).append(text);
+  std::vector<std::string_view> pieces{{size.data(), size.size()}, text};
   for (const auto& [name, tensor] : tensors_) {
-    bytes.append(reinterpret_cast<const char*>(tensor.values.data()),
-                 tensor.values.size() * sizeof(float));
+    pieces.emplace_back(reinterpret_cast<const char*>(tensor.values.data()),
+                        tensor.values.size() * sizeof(float));
   }
-  write_file_atomically(path, bytes);
+  write_pieces_atomically(path, pieces);
 }
 
 void TensorFile::put(const std::string& name, std::vector<Index> shape,

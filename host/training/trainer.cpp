@@ -4,8 +4,10 @@
 
 #include <cmath>
 #include <iomanip>
+#include <utility>
 
 #include "host/common/counted.hpp"
+#include "host/common/jobs.hpp"
 #include "host/common/origin.hpp"
 #include "host/training/run_checks.hpp"
 #include "host/training/run_folder.hpp"
@@ -18,12 +20,12 @@ namespace {
 using Line = nlohmann::ordered_json;
 
 std::vector<std::vector<Token>> references_of(const SpeechSet& set, const Vocabulary& vocabulary) {
-  std::vector<std::vector<Token>> references;
-  references.reserve(set.utterances.size());
-  for (const Utterance& utterance : set.utterances) {
-    references.push_back(with_origin(
-        utterance.origin, [&] { return vocabulary.encode(utterance.text.value_or("")); }));
-  }
+  std::vector<std::vector<Token>> references(set.utterances.size());
+  run_jobs(references.size(), [&](std::size_t i) {
+    const Utterance& utterance = set.utterances[i];
+    references[i] = with_origin(utterance.origin,
+                                [&] { return vocabulary.encode(utterance.text.value_or("")); });
+  });
   return references;
 }
 
@@ -68,7 +70,7 @@ std::string describe(const Device& device, const Model& model, const SpeechSet& 
                  (step_bytes >> 20) + 1, " MiB for the longest batch");
 }
 
-/// The loop of updates, logs, validations and checkpoints. `state` is kept ready to be saved.
+/// The loop of updates, logs, validations and checkpoints.
 class Trainer {
  public:
   Trainer(Device& device, Checkpoint& state, const SpeechSet& train, const SpeechSet& valid,
@@ -84,7 +86,7 @@ class Trainer {
         transcriber_(averaged_, valid) {
     progress.note(describe(device, state.model, train, updater_.step_bytes()));
     if (state.step > 0) {
-      updater_.optimizer().assign(state.moments);
+      updater_.optimizer().assign(std::exchange(state.moments, {}));
       updater_.trajectories().assign(state.trajectories, state.model.vocabulary.size());
     }
   }
@@ -140,6 +142,7 @@ class Trainer {
     state_.moments = updater_.optimizer().download();
     state_.trajectories = updater_.trajectories().download();
     folder_.write_checkpoint(state_);
+    state_.moments = {};  // Three times the weights, and not read before the next save.
   }
 
   void log() {
