@@ -82,7 +82,8 @@ copy_scripts() {
 
 write_archive() {
   local size
-  tar -C "$staging" -c "${bundle##*/}" | xz -0 --threads=0 >"$staging/archive"
+  # The programs hold the same kernels, which a dictionary larger than any of them stores once.
+  tar -C "$staging" -c "${bundle##*/}" | xz --lzma2=preset=2,dict=64MiB >"$staging/archive"
   size=$(stat -c %s "$staging/archive")
   ((size < max_bytes)) || fail "the bundle takes $((size >> 20)) MiB of $((max_bytes >> 20)) allowed"
   mv "$staging/archive" "$archive"
