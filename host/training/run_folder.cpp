@@ -62,9 +62,8 @@ RunFolder::RunFolder(fs::path path, bool resume) : path_(std::move(path)) {
                          : ": this folder holds other files; empty it,",
                      " or choose another --out");
   }
-  lock_ = ::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (::flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    ::close(lock_);
+  const Descriptor& lock = lock_.emplace(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw InputError(path_.string(), ": another `ocd train` is running in this folder");
   }
 }
@@ -73,7 +72,6 @@ RunFolder::~RunFolder() {
   if (created_) {
     ::rmdir(path_.c_str());  // Succeeds only if the run never began.
   }
-  ::close(lock_);
 }
 
 std::optional<Checkpoint> RunFolder::read_checkpoint() const {

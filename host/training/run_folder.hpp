@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "host/data/descriptor.hpp"
 #include "host/training/model.hpp"
 
 namespace ocd {
@@ -68,7 +69,7 @@ class RunFolder {
  private:
   std::filesystem::path path_;
   bool created_ = false;
-  int lock_ = -1;
+  std::optional<Descriptor> lock_;
 };
 
 }  // namespace ocd

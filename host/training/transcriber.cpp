@@ -47,6 +47,13 @@ Examples with_caps(const Model& model, const SpeechSet& speech) {
 
 }  // namespace
 
+std::vector<Transcript> best_of(const std::vector<std::vector<ScoredTranscript>>& lists) {
+  std::vector<Transcript> best(lists.size());
+  std::ranges::transform(lists, best.begin(),
+                         [](const auto& list) -> Transcript { return list.front(); });
+  return best;
+}
+
 Transcriber::Transcriber(const DeviceModel& model, const SpeechSet& speech)
     : model_(model), examples_(with_caps(model.model(), speech)) {}
 
@@ -95,12 +102,10 @@ Transcript Transcriber::transcript_of(std::vector<Token> actions) const {
 }
 
 std::vector<Transcript> Transcriber::best(const ops::BeamOptions& options) {
-  std::vector<Transcript> transcripts(examples_.features.size());
   if (options.width > 1 || options.min_length > 0) {
-    std::ranges::transform(search(options), transcripts.begin(),
-                           [](const auto& list) -> Transcript { return list.front(); });
-    return transcripts;
+    return best_of(search(options));
   }
+  std::vector<Transcript> transcripts(examples_.features.size());
   // The roll-in gives what a beam of 1 does, and on a GPU it may be a single kernel.
   Device& device = model_.device();
   for_each_batch(options, [&](Decoding& decoding, std::span<const int> chosen) {

@@ -22,6 +22,9 @@ struct ScoredTranscript : Transcript {
   float score = 0;
 };
 
+/// The first of each list.
+std::vector<Transcript> best_of(const std::vector<std::vector<ScoredTranscript>>& lists);
+
 class Transcriber {
  public:
   /// Keeps a reference to the model, and to the speech's features.

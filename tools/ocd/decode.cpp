@@ -87,10 +87,7 @@ struct Listener {
 
   std::vector<std::vector<ScoredTranscript>> search() {
     auto lists = transcriber.search(beam);
-    std::vector<Transcript> best(lists.size());
-    std::ranges::transform(lists, best.begin(),
-                           [](const auto& list) -> Transcript { return list.front(); });
-    note_cuts(best);
+    note_cuts(best_of(lists));
     return lists;
   }
 
